@@ -1,0 +1,1 @@
+"""The shipped MONAI bundles, installed as ``lungseg_monai.bundles``."""

@@ -1,0 +1,1 @@
+"""Runs cases from files in to files out."""

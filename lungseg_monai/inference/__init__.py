@@ -1,0 +1,1 @@
+"""A bundle and a scan give masks on the scan's own grid."""

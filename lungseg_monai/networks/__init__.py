@@ -1,0 +1,1 @@
+"""The networks. Bundle configs name them by module."""

@@ -1,0 +1,1 @@
+"""Building blocks of the networks. Bundle configs name them by module."""

@@ -1,0 +1,1 @@
+"""Data sets, losses, pseudo-labels and engines for the bundles' train configs."""

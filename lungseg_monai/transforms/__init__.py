@@ -1,0 +1,1 @@
+"""MONAI transforms. Bundle configs name them by module."""
