@@ -1,0 +1,58 @@
+"""The `lungseg` command.
+
+Each module in this package with ``add_arguments(parser)`` and ``run(args)`` is a command. The first line of its
+docstring is its help.
+"""
+
+import argparse
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
+
+from lungseg_monai import __version__, cli
+from lungseg_monai.errors import InputError
+
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    argv = sys.argv[1:] if argv is None else list(argv)
+    try:
+        parser = _parser(argv[0] if argv else None)
+        args = parser.parse_args(argv or ["--help"])
+        return args.run(args)
+    except (InputError, OSError) as error:
+        print(f"lungseg: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("lungseg: interrupted", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _parser(wanted: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="lungseg",
+        description="Lungs and COVID-19 infection from chest CT, offline. Not a medical device.",
+        epilog="`lungseg COMMAND --help` explains a command.",
+    )
+    parser.add_argument("--version", action="version", version=f"lungseg-monai {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    names = [found.name.replace("_", "-") for found in pkgutil.iter_modules(cli.__path__)]
+    for name in [wanted] if wanted in names and _is_command(wanted) else filter(_is_command, names):
+        module = _module(name)
+        description = (module.__doc__ or "").strip()
+        command = commands.add_parser(name, help=description.partition("\n")[0], description=description)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"{cli.__name__}.{name.replace('-', '_')}")
+
+
+def _is_command(name: str) -> bool:
+    return hasattr(_module(name), "add_arguments")
