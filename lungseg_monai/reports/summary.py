@@ -1,0 +1,69 @@
+"""The content of ``report.json``."""
+
+from dataclasses import asdict
+from typing import Any
+
+from lungseg_monai import __version__
+from lungseg_monai.inference.result import Segmentation
+from lungseg_monai.reports.measurements import SIDES, ZONES, Measurements, percent
+
+FORMAT_VERSION = 1
+SOFTWARE = "lungseg-monai"
+NOTICE = "Not a medical device. For research only: check the outlines against the scan before relying on any figure."
+
+Report = dict[str, Any]
+
+
+def summarise(result: Segmentation, measured: Measurements, case: str) -> Report:
+    by_side = measured.volumes.sum(axis=1)
+    by_zone = measured.zones()
+
+    def zones(volumes: Any) -> dict[str, Any] | None:
+        return None if measured.single_slice else dict(zip(ZONES, map(measured.figures, volumes), strict=True))
+
+    return {
+        "format_version": FORMAT_VERSION,
+        "case": case,
+        **measured.figures(by_side.sum(axis=0)),
+        "warnings": [*_coverage_warnings(measured), *result.scan.warnings],
+        "partial": measured.single_slice or bool(measured.cut_edges),
+        "cut_edges": list(measured.cut_edges),
+        "sides": {
+            name: {**measured.figures(by_side[side]), "zones": zones(by_zone[side])} for side, name in enumerate(SIDES)
+        },
+        "zones": zones(by_zone.sum(axis=0)),
+        "ranges": _ranges(result, measured),
+        "labels": {str(value): name for value, name in result.labels.items()},
+        "series": result.scan.series,
+        "models": {role: asdict(model) for role, model in result.models.items()},
+        "software": {"name": SOFTWARE, "version": __version__},
+        "notice": NOTICE,
+    }
+
+
+def _ranges(result: Segmentation, measured: Measurements) -> dict[str, Any] | None:
+    if result.ranges is None:
+        return None
+    lung = measured.volumes[:, :, 0].sum()
+    return {
+        name: {
+            "ml": [measured.ml(bound) for bound in bounds] if measured.grid.measured else None,
+            "percent": [percent(bound, lung) for bound in bounds],
+        }
+        for name, bounds in result.ranges.items()
+    }
+
+
+def _coverage_warnings(measured: Measurements) -> list[str]:
+    warnings = []
+    if measured.single_slice:
+        warnings.append("Partial lungs: this is one slice, so the figures describe that slice and not the whole lungs.")
+    if measured.cut_edges:
+        warnings.append(
+            f"Partial lungs: the scan's edge cuts them off ({', '.join(measured.cut_edges)}), "
+            "so volumes, percentages and zones describe only the part that was scanned."
+        )
+    for name, volumes in zip(SIDES, measured.volumes, strict=True):
+        if not volumes.any():
+            warnings.append(f"No {name} lung was found.")
+    return warnings
