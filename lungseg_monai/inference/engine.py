@@ -1,0 +1,63 @@
+"""Inference as a MONAI engine, for ``python -m monai.bundle run``."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from ignite.engine import Engine, Events
+from monai.engines import SupervisedEvaluator
+from monai.transforms import Compose
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.inference.bundle import Case, infer
+from lungseg_monai.reports.masks import write_mask
+from lungseg_monai.scans.find import find_cases
+
+
+def cases_in(inputs: str | Sequence[str] | None) -> list[Case]:
+    """The cases in one input or several, named as ``lungseg segment`` names them."""
+    if not inputs:
+        raise InputError("There is nothing to segment; give --dataset_dir a scan, or a folder of them.")
+    return [
+        {"image": source, "name": source.name} for source in find_cases([inputs] if isinstance(inputs, str) else inputs)
+    ]
+
+
+class ScanEvaluator(SupervisedEvaluator):
+    """Takes one whole case a step. Its output is that case, with ``scan`` and the upright ``mask``."""
+
+    def __init__(
+        self,
+        device: torch.device | str,
+        cases: Sequence[Case],
+        network: torch.nn.Module,
+        preprocessing: Compose,
+        inferer: Any,
+        postprocessing: Compose,
+        val_handlers: Sequence | None = None,
+    ) -> None:
+        super().__init__(
+            torch.device(device), cases, network, inferer=inferer, val_handlers=val_handlers, decollate=False
+        )
+        self.steps: dict[str, Callable] = {"preprocessing": preprocessing, "postprocessing": postprocessing}
+
+    def _iteration(self, engine: Any, batchdata: Case) -> Case:
+        return infer(batchdata, inferer=self.inferer, network=self.network, device=self.state.device, **self.steps)
+
+
+class SaveMask:
+    """Writes each case's mask as ``output_dir/<case>/<name>.nii.gz``, or ``.png`` for a picture."""
+
+    def __init__(self, output_dir: str, name: str, labels: Mapping[str, str]) -> None:
+        self.output_dir, self.name = Path(output_dir), name
+        self.labels = {int(value): label for value, label in labels.items()}
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._save)
+
+    def _save(self, engine: Any) -> None:
+        case = engine.state.output
+        folder = self.output_dir / case["name"]
+        folder.mkdir(parents=True, exist_ok=True)
+        write_mask(case["mask"], case["scan"].grid, folder / self.name, self.labels)

@@ -1,0 +1,48 @@
+"""MONAI's slice inferer, made quick."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from monai.inferers import SliceInferer
+from torch import nn
+
+from lungseg_monai.inference.precision import autocast
+
+logger = logging.getLogger(__name__)
+
+
+class SlabInferer(SliceInferer):
+    """Runs a 2D network on each slab of (batch, channels, slabs, rows, columns), and returns logits on the CPU.
+
+    The batch is halved for as long as the GPU runs out of memory.
+
+    Args:
+        amp: bfloat16 where the device is fast at it.
+        mirror: also run the slabs mirrored left to right, and average. It takes twice as long.
+    """
+
+    def __init__(self, roi_size: Sequence[int], sw_batch_size: int = 4, amp: bool = True, mirror: bool = False) -> None:
+        super().__init__(spatial_dim=0, roi_size=roi_size, sw_batch_size=sw_batch_size, overlap=0, device="cpu")
+        self.amp, self.mirror = amp, mirror
+
+    def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(network, nn.Module):
+            network.to(memory_format=torch.channels_last)
+
+        def forward(slabs: torch.Tensor) -> torch.Tensor:
+            with autocast(slabs.device, enabled=self.amp):
+                return network(slabs.contiguous(memory_format=torch.channels_last)).float()
+
+        def both_ways(slabs: torch.Tensor) -> torch.Tensor:
+            return (forward(slabs) + forward(slabs.flip(-1)).flip(-1)) / 2
+
+        while True:
+            try:
+                return super().__call__(inputs, both_ways if self.mirror else forward)
+            except torch.OutOfMemoryError:
+                if self.sw_batch_size == 1:
+                    raise
+                self.sw_batch_size //= 2
+                logger.info("Out of GPU memory; going on with batches of %d", self.sw_batch_size)

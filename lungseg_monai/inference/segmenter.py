@@ -1,0 +1,53 @@
+"""A scan in, lungs and infection out."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.inference import uncertainty
+from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.inference.result import Segmentation
+from lungseg_monai.scans.scan import Scan
+
+
+class Segmenter:
+    """Loads an infection bundle, and the lungs bundle that it names, for any number of scans.
+
+    Args:
+        bundle: a shipped bundle's name, or a folder that ``find_bundle`` has accepted.
+        device: by default a GPU if there is one.
+    """
+
+    def __init__(
+        self,
+        bundle: str | Path = "infection",
+        *,
+        device: torch.device | str | None = None,
+        probabilities: bool = False,
+        uncertainty: bool = False,
+    ) -> None:
+        self.bundle = open_bundle(bundle, device)
+        if "lungs_bundle" not in self.bundle.parser or not self.bundle.labels:
+            raise InputError(f"{bundle}: is no infection model; give one such as infection or dbfnet.")
+        self.lungs = open_bundle(self.bundle.parser.get_parsed_content("lungs_bundle"), self.bundle.parts["device"])
+        self.probabilities, self.uncertainty = probabilities, uncertainty
+
+    def __call__(self, scan: Scan) -> Segmentation:
+        case, labels = self.bundle.run({"image": scan}), self.bundle.labels
+        models = {"lungs": self.lungs.info, "infection": self.bundle.info}
+        result = Segmentation(scan=scan, lungs=case["lungs"], infection=case["mask"], labels=labels, models=models)
+        if not (self.probabilities or self.uncertainty):
+            return result
+        maps = uncertainty.probability_maps(case, labels)
+        if self.probabilities:
+            result = replace(result, probabilities=maps)
+        if self.uncertainty:
+            infected = uncertainty.infection_probability(maps)
+            ranges = {
+                name: uncertainty.volume_range(case, maps[name], case["mask"] == at) for at, name in labels.items()
+            }
+            ranges["infection"] = uncertainty.volume_range(case, infected, case["mask"] > 0)
+            result = replace(result, uncertainty=uncertainty.entropy_map(infected), ranges=ranges)
+        return result

@@ -1,0 +1,68 @@
+"""What a config cannot say of itself under ``python -m monai.bundle run``."""
+
+import difflib
+import inspect
+import json
+import re
+import sys
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from monai.bundle import ConfigWorkflow
+from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
+
+from lungseg_monai.errors import InputError
+
+# Keys that MONAI or MONAI Label read or add, rather than another part of the config.
+_MONAI_KEYS = {
+    *("_meta_", "imports", "initialize", "run", "finalize", "training", "inference", "evaluation", "bundle_root"),
+    *("execute_config", "tracking", *DEFAULT_MLFLOW_SETTINGS["configs"]),
+}
+
+
+def running_workflow() -> ConfigWorkflow:
+    """The workflow that is evaluating the calling config. MONAI hands a config no reference to it."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if isinstance(frame.f_locals.get("self"), ConfigWorkflow):
+            return frame.f_locals["self"]
+        frame = frame.f_back
+    raise InputError(
+        "This config is not being run by MONAI's ConfigWorkflow; set `bundle_root` to the bundle's folder."
+    )
+
+
+def bundle_root() -> str:
+    """The folder of the running config's bundle, so that a copied bundle uses its own weights from any directory."""
+    return str(Path(running_workflow().config_root_path).resolve().parent)
+
+
+def raw_settings(names: list[str]) -> dict[str, Any]:
+    """The running config's values of these top-level keys, after overlays and overrides, but not evaluated."""
+    config = running_workflow().parser.get()
+    return {name: config[name] for name in names}
+
+
+def check_settings() -> None:
+    """Refuses a setting that nothing reads, which MONAI accepts silently, and keeps bad input to one line."""
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = _report
+    workflow = running_workflow()
+    config = workflow.parser.get()
+    read = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
+    for name in config.keys() - read - _MONAI_KEYS - {workflow.run_id}:
+        close = difflib.get_close_matches(name, read & config.keys(), n=1)
+        raise InputError(
+            f"{name}: is no setting of this config; " + (f"did you mean {close[0]}?" if close else "remove it.")
+        )
+
+
+def _report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, InputError):  # MONAI wraps errors in its own
+        cause = cause.__cause__
+    if cause is None:
+        sys.__excepthook__(kind, error, traceback)
+    else:
+        print(f"lungseg: {cause}", file=sys.stderr)

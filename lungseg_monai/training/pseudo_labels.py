@@ -1,0 +1,97 @@
+"""Learning from unlabelled slices. Each scheme adds predicted labels to the trainer's batches."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import default_collate
+
+from lungseg_monai.training import targets
+from lungseg_monai.training.trainer import SliceTrainer
+
+Batch = dict[str, torch.Tensor]
+
+
+def _join(first: Batch, second: Batch) -> Batch:
+    return {key: torch.cat([first[key], second[key]]) for key in ("image", "label")}
+
+
+class PseudoLabels(ABC):
+    """
+    Args:
+        dataset: the unlabelled slices or episodes; it has ``draw``.
+        start: the share of training that uses labelled slices alone.
+    """
+
+    def __init__(self, dataset: Any, start: float) -> None:
+        self.dataset, self.start = dataset, start
+
+    @abstractmethod
+    def extend(self, batch: Batch, trainer: SliceTrainer, random: np.random.Generator) -> Batch:
+        """The batch to train on, from a labelled one that has been through ``trainer.prepare``."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+class TeacherLabels(PseudoLabels):
+    """Weak-to-strong consistency: a teacher labels the weak view of ``count`` slices, and the student sees the strong.
+
+    Args:
+        teacher: a trained network. Without one, the teacher is the running average of the student (a mean teacher).
+        temperature: under 1, it sharpens the teacher's labels.
+    """
+
+    def __init__(
+        self, dataset: Any, count: int, start: float = 0.25, teacher: nn.Module | None = None, temperature: float = 0.5
+    ) -> None:
+        super().__init__(dataset, start)
+        self.count, self.teacher, self.temperature = count, teacher, temperature
+
+    def extend(self, batch: Batch, trainer: SliceTrainer, random: np.random.Generator) -> Batch:
+        if trainer.progress < self.start:
+            return batch
+        drawn = trainer.prepare(default_collate([self.dataset[self.dataset.draw(random)] for _ in range(self.count)]))
+        teacher = trainer.average if self.teacher is None else self.teacher.to(trainer.state.device).eval()
+        drawn["label"] = targets.predicted_label(trainer.predict(teacher, drawn["image"]), self.temperature)
+        return _join(batch, drawn)
+
+
+class ProgressiveLabels(PseudoLabels):
+    """The papers' scheme: every ``interval`` steps, label ``count`` more random slices and add them to the training set.
+
+    The batch keeps its size; each place in it goes to an added slice by their share of the whole training set.
+    """
+
+    def __init__(self, dataset: Any, count: int = 8, interval: int = 10, start: float = 0.25) -> None:
+        super().__init__(dataset, start)
+        self.count, self.interval = count, interval
+        self.labels: dict[int, torch.Tensor] = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"labels": self.labels}
+
+    def _label_more(self, trainer: SliceTrainer) -> None:
+        # Every process takes the same slices, so the first one's checkpoint serves them all.
+        order = np.random.default_rng(trainer.seed).permutation(len(self.dataset))
+        for index in order[len(self.labels) :][: self.count].tolist():
+            image = targets.soften(default_collate([self.dataset[index]]), trainer.classes, trainer.state.device)[
+                "image"
+            ]
+            self.labels[index] = trainer.predict(trainer.average, image).argmax(dim=1).to("cpu", torch.uint8)
+
+    def extend(self, batch: Batch, trainer: SliceTrainer, random: np.random.Generator) -> Batch:
+        if trainer.progress >= self.start and trainer.state.iteration % self.interval == 0:
+            self._label_more(trainer)
+        labelled = len(trainer.data_loader.dataset)  # type: ignore[union-attr]
+        count = random.binomial(len(batch["image"]), len(self.labels) / (len(self.labels) + labelled))
+        if not count:
+            return batch
+        chosen = random.choice(list(self.labels), count).tolist()
+        added = trainer.prepare(default_collate([{**self.dataset[at], "label": self.labels[at]} for at in chosen]))
+        return _join({key: values[count:] for key, values in batch.items()}, added)

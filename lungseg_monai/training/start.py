@@ -1,0 +1,57 @@
+"""The weights that training starts from."""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.inference.weights import read_tensors
+
+
+def start_from(network: nn.Module, weights: str | None) -> nn.Module:
+    """Fills a network with ``weights``, which is one of:
+
+    - nothing, for random weights;
+    - a ``.pt`` file of the same network, whose last layer may have another number of classes;
+    - an ImageNet model for ``network.encoder``: its name on huggingface.co, or a folder with its ``model.safetensors``.
+    """
+    if not weights:
+        return network
+    if str(weights).endswith(".pt"):
+        _fill_network(network, weights)
+    else:
+        fill_encoder(network.get_submodule("encoder"), weights)
+    return network
+
+
+def _fill_network(network: nn.Module, path: str) -> None:
+    given, own = read_tensors(path), network.state_dict()
+    if given.keys() != own.keys() or sum(given[name].shape != own[name].shape for name in own) > 2:
+        raise InputError(f"{path}: does not fit this network; set `initial_weights` to null to start from nothing.")
+    network.load_state_dict({name: given[name] for name in own if given[name].shape == own[name].shape}, strict=False)
+
+
+def fill_encoder(encoder: nn.Module, name: str) -> None:
+    """Loads ImageNet weights. The colour channels are summed, and a narrower encoder takes each layer's first filters."""
+    given = _imagenet_weights(name)
+    given["conv1.weight"] = given["conv1.weight"].sum(dim=1, keepdim=True)
+    own = encoder.state_dict()
+    for key, values in own.items():
+        if key not in given or (key != "conv1.weight" and any(map(int.__lt__, given[key].shape, values.shape))):
+            raise InputError(f"{name}: has no weights that fit the encoder's {key}; name a model of the same design.")
+        values.copy_(given[key][tuple(map(slice, values.shape))])
+
+
+def _imagenet_weights(name: str) -> dict[str, torch.Tensor]:
+    if Path(name).is_dir():
+        return load_file(Path(name) / "model.safetensors")
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return load_file(hf_hub_download(name, "model.safetensors"))
+    except Exception as error:
+        raise InputError(
+            f"{name}: is no folder, and could not be fetched from huggingface.co; give a folder with its model.safetensors."
+        ) from error

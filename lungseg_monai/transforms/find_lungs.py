@@ -1,0 +1,52 @@
+"""The transform through which an infection bundle finds the lungs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.scans.scan import Scan
+
+_LEAST_SHARE = 0.005  # of the slice that has most lung
+_AIR_HU = -400
+_LEAST_AERATED = 0.1  # even a white lung is more aerated than this
+
+
+def check_lungs(scan: Scan, lungs: np.ndarray) -> None:
+    """Refuses what is too small or too dense to be lungs, which would otherwise be reported as free of infection."""
+    areas = [np.count_nonzero(plane) for plane in lungs]
+    widest = int(np.argmax(areas))
+    if (
+        areas[widest] < _LEAST_SHARE * lungs[widest].size
+        or (scan.hu[widest][lungs[widest] > 0] < _AIR_HU).mean() < _LEAST_AERATED
+    ):
+        raise InputError(
+            f"{scan.name}: no lungs were found; give a chest CT or, if this is one, "
+            "say what its values are with --window or --rescale."
+        )
+
+
+class FindLungsd(Transform):
+    """Adds ``lungs``, an upright mask, by running the lungs bundle on ``scan``.
+
+    A case that has lungs already, or is marked ``cropped``, is left as it is.
+    """
+
+    def __init__(self, bundle: str = "lungs", device: torch.device | str | None = None) -> None:
+        self.bundle, self.device = bundle, device
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        case = dict(data)
+        if case.get("cropped"):
+            return case
+        if "lungs" in case:
+            if not case["lungs"].any():
+                raise InputError(f"{case['scan'].name}: its lung mask is empty; correct or remove the mask.")
+            return case
+        case["lungs"] = open_bundle(self.bundle, self.device).run({"image": case["scan"]})["mask"]
+        check_lungs(case["scan"], case["lungs"])
+        return case

@@ -1,0 +1,90 @@
+"""The part of a scan that a network sees, and the way there and back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from lungseg_monai.scans.grid import Grid
+
+Box = tuple[slice, slice, slice]
+
+
+def bounding_box(mask: np.ndarray, *, margin: float = 0.0) -> Box:
+    """The box around an upright mask that is not empty, widened in the plane by a share of its size on each side."""
+    plane = mask.max(axis=0)
+    found = [np.flatnonzero(hits) for hits in (mask.max(axis=(1, 2)), plane.max(axis=1), plane.max(axis=0))]
+    pads = [0, *(round(margin * (at[-1] - at[0] + 1)) for at in found[1:])]
+    slices, rows, columns = (
+        slice(max(int(at[0]) - pad, 0), min(int(at[-1]) + 1 + pad, length))
+        for at, pad, length in zip(found, pads, mask.shape, strict=True)
+    )
+    return slices, rows, columns
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Frame:
+    """A box of an upright scan, as a stack of axial slabs of one size.
+
+    Args:
+        size: the slabs' rows and columns.
+        weights: (slabs, slices of the box), each slice's share of each slab.
+        places: for each slice of the box, where it lies among the slabs, as a fractional slab number.
+    """
+
+    box: Box
+    size: tuple[int, int]
+    weights: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def around(cls, grid: Grid, box: Box, *, size: tuple[int, int], slab_mm: float) -> "Frame":
+        """Thin slices are averaged into slabs of about ``slab_mm``, so that thin and thick series look alike."""
+        centres, widths = grid.centres(0)[box[0]], grid.widths(0)[box[0]]
+        start, stop = centres[0] - widths[0] / 2, centres[-1] + widths[-1] / 2
+        count = max(round((stop - start) / slab_mm), 1)
+        if not grid.measured or count > 0.75 * len(centres):
+            return cls(box=box, size=size, weights=np.eye(len(centres)), places=np.arange(len(centres), dtype=float))
+        slices = np.concatenate([[start], (centres[1:] + centres[:-1]) / 2, [stop]])
+        slabs = np.linspace(start, stop, count + 1)
+        overlap = (np.minimum.outer(slabs[1:], slices[1:]) - np.maximum.outer(slabs[:-1], slices[:-1])).clip(0)
+        places = np.interp(centres, (slabs[1:] + slabs[:-1]) / 2, np.arange(count))
+        return cls(box=box, size=size, weights=overlap / overlap.sum(axis=1, keepdims=True), places=places)
+
+    def sample(self, upright: np.ndarray, *, limits: tuple[float, float] = (0, 1)) -> torch.Tensor:
+        """(slabs, rows, columns) in float32, with ``limits`` mapped to 0..1 and the rest clipped."""
+        inside = upright[self.box]
+        slabs = torch.empty(len(self.weights), *self.size)
+        for slab, weights in zip(slabs, self.weights, strict=True):
+            mean = sum(np.float32(weights[z]) * inside[z] for z in np.flatnonzero(weights))
+            plane = torch.from_numpy(np.clip(mean, *limits, dtype=np.float32))[None, None]
+            slab[:] = F.interpolate(plane, size=self.size, mode="bilinear", antialias=True)[0, 0]
+        return slabs.sub_(limits[0]).div_(limits[1] - limits[0])
+
+    def sample_labels(self, upright: np.ndarray) -> torch.Tensor:
+        """(slabs, rows, columns) in uint8: the commonest label where half or more is labelled."""
+        labels = torch.zeros(len(self.weights), *self.size, dtype=torch.uint8)
+        best, total = torch.zeros(labels.shape), torch.zeros(labels.shape)
+        for value in np.unique(upright[upright > 0]):
+            share = self.sample(upright == value)
+            labels[share > best] = int(value)
+            best, total = torch.maximum(best, share), total + share
+        return labels * (total >= 0.5)
+
+    def restore(
+        self, maps: torch.Tensor, *, floor: float = 0.0
+    ) -> Iterator[tuple[tuple[int, slice, slice], np.ndarray]]:
+        """Interpolates (channels, slabs, rows, columns) to the scan's voxels, one slice at a time to spare memory.
+
+        Yields each slice's index into an upright array, and its (channels, rows, columns). Slices whose channels
+        nowhere add up to ``floor`` are left out.
+        """
+        slices, rows, columns = self.box
+        size = (rows.stop - rows.start, columns.stop - columns.start)
+        for z, place in enumerate(self.places, slices.start):
+            below = int(place)
+            plane = torch.lerp(maps[:, below], maps[:, min(below + 1, maps.shape[1] - 1)], float(place - below))
+            if plane.sum(0).max() >= floor:
+                yield (z, rows, columns), F.interpolate(plane[None].contiguous(), size=size, mode="bilinear")[0].numpy()

@@ -1,0 +1,40 @@
+"""A network's probabilities become a mask on the scan's own grid."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from monai.transforms import Transform
+
+
+def decide(classes: np.ndarray, threshold: float) -> np.ndarray:
+    """Labels from the foreground classes' probabilities: the likeliest, where together they pass the threshold."""
+    labels = (classes.sum(axis=0) > threshold).view(np.uint8)
+    best = classes[0]
+    for value, probability in enumerate(classes[1:], 2):  # many times quicker than argmax on the first axis
+        np.copyto(labels, value, where=(probability > best) & (labels > 0))
+        best = np.maximum(best, probability)
+    return labels
+
+
+class RestoreMaskd(Transform):
+    """Turns ``pred``, probabilities in the ``frame``, into ``mask``: uint8 and upright.
+
+    ``pred`` becomes a view of that mask as MONAI's tools expect it, channel first and in the file's order. The
+    probabilities stay under ``probabilities``.
+
+    Args:
+        inside: the key of an upright mask, outside which the result is background.
+    """
+
+    def __init__(self, inside: str | None = None, threshold: float = 0.5) -> None:
+        self.inside, self.threshold = inside, threshold
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        scan, probabilities = data["scan"], data["pred"].cpu()
+        mask = np.zeros(scan.hu.shape, dtype=np.uint8)
+        for index, classes in data["frame"].restore(probabilities[1:], floor=self.threshold):
+            mask[index] = decide(classes, self.threshold)
+            if self.inside in data:
+                mask[index] *= data[self.inside][index] > 0
+        return {**data, "probabilities": probabilities, "mask": mask, "pred": scan.grid.to_stored(mask)[None]}

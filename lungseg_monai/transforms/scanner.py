@@ -1,0 +1,51 @@
+"""Random looks that scanners, reconstructions and viewers give to one and the same chest."""
+
+from collections.abc import Mapping
+
+import torch
+from monai.transforms import RandomizableTransform
+from torch.nn import functional as F
+
+
+def blur(image: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+    """A Gaussian blur of (batch, 1, rows, columns), with a ``sigma`` in pixels, up to 1.5, for each sample."""
+    taps = torch.arange(-3, 4, device=image.device)
+    kernel = (-0.5 * (taps / sigma.reshape(-1, 1)) ** 2).softmax(dim=1)[:, None, None]
+    planes = F.pad(image.transpose(0, 1), (3, 3, 3, 3), mode="replicate")
+    planes = F.conv2d(F.conv2d(planes, kernel, groups=len(image)), kernel.transpose(2, 3), groups=len(image))
+    return planes.transpose(0, 1)
+
+
+class RandScannerBatchd(RandomizableTransform):
+    """Varies each ``image`` of a batch, (batch, 1, rows, columns) in 0..1, in ways that must not change its label.
+
+    Args:
+        prob: the chance of each of: a ghost (motion, or the next slice showing through a thick one), a soft or sharp
+            kernel, noise, and haze that grows towards the patient's back.
+        contrast: the spread of gamma and of the window's ends; 0.1 is about 100 HU at each end.
+        noise: the greatest standard deviation of noise.
+        haze: the greatest haze; 0.1 is 150 HU.
+    """
+
+    def __init__(self, prob: float = 0.35, contrast: float = 0.1, noise: float = 0.05, haze: float = 0.09) -> None:
+        super().__init__(prob)
+        self.contrast, self.noise, self.haze = contrast, noise, haze
+
+    def __call__(self, data: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        image = data["image"]
+        shape = (len(image), 1, 1, 1)
+
+        def draw(low: float, high: float, prob: float = 1.0) -> torch.Tensor:
+            return image.new_tensor(self.R.uniform(low, high, shape) * (self.R.rand(*shape) < prob))
+
+        ghost = image.roll(self.R.randint(-3, 4, 2).tolist(), dims=(2, 3))
+        image = torch.lerp(image, ghost, draw(0.1, 0.5, self.prob / 2))
+        image = torch.lerp(image, blur(image, draw(0.7, 1.4)), draw(-1.3, 1.0, 2 * self.prob).clamp(max=0.7) / 0.7)
+        depth = torch.linspace(0, 1, image.shape[2], device=image.device)[:, None] ** 2
+        image = image + draw(0, self.haze, self.prob) * depth * ((0.8 - image) / 0.55).clamp(0, 1)
+        grain = image.new_tensor(self.R.standard_normal(image.shape))
+        grain = blur(grain, draw(0.3, 0.9))
+        image = image + grain / grain.std(dim=(2, 3), keepdim=True) * draw(0, self.noise, self.prob)
+        image = image.clamp(0, 1) ** draw(-2.5 * self.contrast, 2.5 * self.contrast).exp()
+        black, white = draw(-self.contrast, 0.7 * self.contrast), 1 + draw(-self.contrast, 1.3 * self.contrast)
+        return {**data, "image": (black + image * (white - black)).clamp(0, 1)}

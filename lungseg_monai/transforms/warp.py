@@ -1,0 +1,63 @@
+"""Random geometry for a whole batch, in one resampling on the batch's device."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from monai.transforms import RandomizableTransform
+from torch.nn import functional as F
+
+
+class RandWarpBatchd(RandomizableTransform):
+    """Mirrors, turns, zooms and bends each ``image`` of a batch, and its ``label`` if there is one, and cuts a patch.
+
+    Both are float (batch, channels, rows, columns). What lies outside the source becomes zero.
+
+    Args:
+        patch: the output's rows and columns.
+        degrees: the largest turn.
+        zoom: the least and greatest magnification. The two axes differ by up to ``stretch`` more.
+        shift: how far the patch may leave the source, as a share of the source's size.
+        bend: the standard deviation of a smooth displacement, in pixels.
+        mirror: the chance of a left-right flip.
+        mirror_swaps: a flip also swaps the label's first two channels, as it must for right and left lung.
+    """
+
+    def __init__(
+        self,
+        patch: Sequence[int],
+        degrees: float = 20,
+        zoom: Sequence[float] = (0.8, 1.3),
+        stretch: float = 0.12,
+        shift: float = 0.06,
+        bend: float = 3,
+        mirror: float = 0.5,
+        mirror_swaps: bool = False,
+    ) -> None:
+        super().__init__()
+        self.patch, self.degrees, self.zoom, self.stretch = tuple(patch), degrees, zoom, stretch
+        self.shift, self.bend, self.mirror, self.mirror_swaps = shift, bend, mirror, mirror_swaps
+
+    def _draw(self, count: int, source: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Affines and coarse displacements in grid_sample's units, and which samples are mirrored. Sizes are (x, y)."""
+        angle = np.radians(self.R.uniform(-self.degrees, self.degrees, count))
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(2, 0, 1)
+        log_zoom = self.R.uniform(*np.log(self.zoom), (count, 1)) + self.R.uniform(-1, 1, (count, 2)) * self.stretch
+        extent = np.array(self.patch[::-1]) / np.exp(log_zoom)
+        centre = self.R.uniform(-1, 1, (count, 2)) * ((1 - extent / source).clip(0) + 2 * self.shift)
+        mirrored = self.R.rand(count) < self.mirror
+        extent[mirrored, 0] *= -1
+        affine = np.concatenate([turn * extent[:, None] / source[:, None], centre[..., None]], axis=2)
+        return affine, self.R.randn(count, 2, 5, 5) * (2 * self.bend / source[:, None, None]), mirrored
+
+    def __call__(self, data: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        batch = dict(data)
+        image = batch["image"]
+        affine, coarse, mirrored = self._draw(len(image), np.array(image.shape[:1:-1]))
+        grid = F.affine_grid(image.new_tensor(affine), [len(image), 1, *self.patch], align_corners=False)
+        grid += F.interpolate(image.new_tensor(coarse), size=self.patch, mode="bicubic").permute(0, 2, 3, 1)
+        for key in batch.keys() & {"image", "label"}:
+            batch[key] = F.grid_sample(batch[key], grid, align_corners=False)
+        if self.mirror_swaps and "label" in batch:
+            batch["label"][mirrored, :2] = batch["label"][mirrored, :2].flip(1)
+        return batch
