@@ -3,13 +3,14 @@
 import re
 from pathlib import Path
 
-_EXTENSION = re.compile(r"\.(nii\.gz|nii|seg\.nrrd|nrrd|nhdr|mha|mhd|png|jpe?g|(seg\.)?dcm|zip)$", re.IGNORECASE)
-_STRAY = re.compile(r"^\.|^__MACOSX$|\.(db|ini|txt|md|csv|json|xml|z?raw|raw\.gz)$", re.IGNORECASE)
+from lungseg_monai.scans.files import split_extension
+
+_STRAY = re.compile(r"^\.|^__MACOSX$|\.(db|ini|txt|md|csv|json|xml|ctbl|html|pdf|z?raw|raw\.gz)$", re.IGNORECASE)
 
 
 def case_name(path: Path) -> str:
     """The name by which an image and its masks are matched: the file's, less a known extension."""
-    return _EXTENSION.sub("", path.name)
+    return split_extension(path.name)[0]
 
 
 def by_name(folder: Path, faults: list[str], *, channels: bool = False) -> dict[str, Path]:

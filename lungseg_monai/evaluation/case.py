@@ -1,0 +1,77 @@
+"""The two sides of a comparison."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.scans.grid import Grid
+from lungseg_monai.scans.masks import read_mask
+from lungseg_monai.scans.scan import Scan
+
+Box = tuple[slice, slice, slice]
+_EVERYTHING: Box = (slice(None), slice(None), slice(None))
+_MOST_VALUES = 32
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Prediction:
+    """
+    Upright uint8 arrays.
+
+    Args:
+        probabilities: maps in which 255 is certain, by class name. Without them, the mask stands in.
+        note: what the reader of the scores must know of this case.
+    """
+
+    mask: np.ndarray
+    probabilities: Mapping[str, np.ndarray] | None = None
+    lungs: np.ndarray | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Truth:
+    """
+    Args:
+        label: upright uint8, like ``lungs``.
+        box: the part that is scored.
+    """
+
+    name: str
+    patient: str
+    label: np.ndarray
+    grid: Grid
+    lungs: np.ndarray | None = None
+    box: Box = _EVERYTHING
+
+
+def read_truth(entry: Mapping[str, Any], scan: Scan) -> Truth:
+    """Read a datalist entry's masks. Its ``label_map``, such as ``{"1": 255}``, renumbers the label."""
+    label = read_mask(entry["label"], scan)
+    check_values(entry["label"], label, "Give a label map, with one value a class.")
+    if entry.get("label_map"):
+        table = np.arange(256, dtype=np.uint8)
+        table[[int(value) for value in entry["label_map"]]] = list(entry["label_map"].values())
+        label = table[label]
+    return Truth(
+        name=entry.get("name", scan.name),
+        patient=str(entry["patient"]),
+        label=label,
+        grid=scan.grid,
+        lungs=read_mask(entry["lungs"], scan) if entry.get("lungs") not in (None, entry["label"]) else None,
+        box=entry.get("box", _EVERYTHING),
+    )
+
+
+def values_in(mask: np.ndarray) -> set[int]:
+    """The values other than 0 in a uint8 array."""
+    counts = sum((np.bincount(plane[plane > 0], minlength=256) for plane in mask), np.zeros(256, int))
+    return set(np.flatnonzero(counts).tolist())
+
+
+def check_values(path: object, mask: np.ndarray, cure: str) -> None:
+    if (count := len(values_in(mask))) > _MOST_VALUES:
+        raise InputError(f"{path}: holds {count} different values, so it is not a mask. {cure}")

@@ -1,0 +1,60 @@
+"""The cases to score."""
+
+from collections import Counter
+from pathlib import Path
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.evaluation.case import Box
+from lungseg_monai.training.datalist import load_datalist
+from lungseg_monai.training.layouts import Entry, read_table
+from lungseg_monai.training.pairing import by_name, case_name
+
+_BOX = ("top", "left", "height", "width")
+
+
+def list_entries(path: Path, split: str, label: str) -> list[Entry]:
+    """
+    A data set's entries, each with its ``name`` and, if the table of patients gives one, its ``box``. A folder of
+    labels alone gives entries with no ``image``.
+    """
+    if not path.exists():
+        raise InputError(f"{path}: there is no such file or folder. Check the path.")
+    table = read_table(path if path.is_dir() else path.parent)
+    if path.is_file() or any((path / name).exists() for name in ("images", "imagesTr", "dataset.json")):
+        entries = load_datalist(path, split, label=label)
+    elif split == "all":
+        entries = _labels_alone(path / label if (path / label).is_dir() else path, table)
+    else:
+        raise InputError(f"{path}: holds labels alone, so it has no {split} split. Leave out --split.")
+    if not entries:
+        raise InputError(f"{path}: has no labelled case in the split '{split}'. Choose another --split.")
+    names = [case_name(Path(entry.get("image", entry["label"]))) for entry in entries]
+    counts = Counter(names)
+    for entry, name in zip(entries, names, strict=True):
+        entry["name"] = name if counts[name] == 1 else f"{Path(entry['image']).parent.name}-{name}"
+        if all(table.get(name, {}).get(key) for key in _BOX):
+            entry["box"] = _box(path, name, table[name])
+    return entries
+
+
+def seen_patients(path: Path) -> set[str]:
+    """The patients of a data set's training and validation cases."""
+    sections = (load_datalist(path, section, validation_fraction=0) for section in ("training", "validation"))
+    return {entry["patient"] for entries in sections for entry in entries}
+
+
+def _labels_alone(folder: Path, table: dict[str, dict[str, str]]) -> list[Entry]:
+    faults: list[str] = []
+    labels = by_name(folder, faults)
+    if faults:
+        raise InputError(f"{folder}: {'; '.join(faults)}.")
+    return [
+        {"label": str(path), "patient": table.get(name, {}).get("patient") or name} for name, path in labels.items()
+    ]
+
+
+def _box(path: Path, name: str, row: dict[str, str]) -> Box:
+    if not all(row[key].isdecimal() for key in _BOX):
+        raise InputError(f"{path}: the box of {name} is not in whole pixels. Correct its {', '.join(_BOX)}.")
+    top, left, height, width = (int(row[key]) for key in _BOX)
+    return slice(None), slice(top, top + height), slice(left, left + width)

@@ -1,0 +1,71 @@
+"""Predictions that are already in files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.evaluation.case import Prediction, check_values
+from lungseg_monai.scans.masks import read_labels, read_mask
+from lungseg_monai.scans.scan import Scan
+from lungseg_monai.training.layouts import Entry
+from lungseg_monai.training.pairing import by_name, case_name
+
+
+class FolderOfPredictions:
+    """
+    Args:
+        folder: a file for each case, named as its image or its label; or the output of ``lungseg segment`` or
+            ``lungseg few-shot``.
+        entries: all of them must be there.
+        stems: the names that the mask can have in a case's folder.
+        map_of: if the files are 8-bit probability maps, the value and the name of their class.
+    """
+
+    def __init__(
+        self, folder: Path, entries: Sequence[Entry], stems: Sequence[str], map_of: tuple[int, str] | None = None
+    ) -> None:
+        if not folder.is_dir():
+            raise InputError(f"{folder}: is not a folder. Give the folder that holds the predictions.")
+        self.map_of = map_of
+        self.paths: dict[str, Path] = {}
+        self.lungs: dict[str, Path] = {}
+        faults: list[str] = []
+        found, missing = by_name(folder, faults), []
+        for entry in entries:
+            path = found.get(entry["name"])
+            if path is None and entry["name"].startswith(label := case_name(Path(entry["label"]))):
+                path = found.get(label)  # nnU-Net's predictions have no channel number
+            if path is not None and path.is_dir():
+                inside = by_name(path, faults)
+                path = next((inside[stem] for stem in stems if stem in inside), None)
+                if "lungs" in inside and "lungs" not in stems:
+                    self.lungs[entry["name"]] = inside["lungs"]
+            if path is None:
+                missing.append(entry["name"])
+            else:
+                self.paths[entry["name"]] = path
+        if missing:
+            faults.append(f"no prediction for {', '.join(missing)}")
+        if faults:
+            raise InputError(f"{folder}: {'; '.join(faults)}. Give one for each case, or choose the cases by --split.")
+
+    def __call__(self, entry: Entry, scan: Scan) -> Prediction:
+        path, lungs = self.paths[entry["name"]], self.lungs.get(entry["name"])
+        values = _read(path, entry, scan)
+        if self.map_of is None:
+            check_values(path, values, "If these are probability maps, give them by --maps.")
+            return Prediction(mask=values, lungs=None if lungs is None else read_mask(lungs, scan))
+        value, name = self.map_of
+        return Prediction(mask=(values >= 128) * np.uint8(value), probabilities={name: values})
+
+
+def _read(path: Path, entry: Entry, scan: Scan) -> np.ndarray:
+    """A picture may cover only the case's box, as the benchmark's published predictions do."""
+    if "box" in entry and scan.kind == "picture":
+        values, whole = read_labels(path)[0], np.zeros(scan.hu.shape, np.uint8)
+        if values.shape == whole[entry["box"]].shape:
+            whole[entry["box"]] = values
+            return whole
+    return read_mask(path, scan)

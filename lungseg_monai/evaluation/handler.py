@@ -1,0 +1,62 @@
+"""Scoring inside a MONAI evaluator, for the bundles' evaluate configs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from ignite.engine import Engine, Events
+
+from lungseg_monai.evaluation.case import Prediction, read_truth
+from lungseg_monai.evaluation.sheet import TOLERANCE_MM, ScoreSheet
+from lungseg_monai.evaluation.summary import summarise
+from lungseg_monai.evaluation.tables import format_summary, write_tables
+
+
+class ScoreHandler:
+    """
+    Prints and writes the tables of ``lungseg evaluate``, and puts the foreground's mean Dice in
+    ``engine.state.metrics`` as ``val_mean_dice``.
+
+    ``engine.state.output`` is a case or a list of cases, each a dict with ``scan``, ``mask`` (the upright prediction),
+    ``label`` (a path) and ``patient``. It may also hold ``label_map``, ``probabilities`` (uint8 maps by class name) and
+    ``lungs`` (the upright mask inside which the model looked).
+
+    Args:
+        labels: the classes' names by value, without background.
+    """
+
+    def __init__(
+        self,
+        output_dir: str | Path,
+        labels: Mapping[str, str] | Mapping[int, str],
+        binary: bool = False,
+        tolerance_mm: float = TOLERANCE_MM,
+    ) -> None:
+        self.output_dir = Path(output_dir)
+        self.labels = {int(value): name for value, name in labels.items()}
+        self.binary = binary
+        self.tolerance_mm = tolerance_mm
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.EPOCH_STARTED, self._start)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._add)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._finish)
+
+    def _start(self) -> None:
+        self.sheet = ScoreSheet(self.labels, binary=self.binary, tolerance_mm=self.tolerance_mm)
+
+    def _add(self, engine: Engine) -> None:
+        output = engine.state.output
+        for case in output if isinstance(output, list) else [output]:
+            prediction = Prediction(
+                mask=np.asarray(case["mask"]), probabilities=case.get("probabilities"), lungs=case.get("lungs")
+            )
+            self.sheet.add(prediction, read_truth({**case, "lungs": None}, case["scan"]))
+
+    def _finish(self, engine: Engine) -> None:
+        scores, notes = self.sheet.scores, self.sheet.notes
+        means = summarise(scores)
+        write_tables(self.output_dir, scores, means, notes)
+        print(format_summary(means, notes))
+        dice = (mean.mean for mean in means if (mean.label, mean.figure) == (self.sheet.whole, "dice"))
+        engine.state.metrics["val_mean_dice"] = next(dice, float("nan"))

@@ -1,0 +1,105 @@
+import csv
+
+import nibabel as nib
+import numpy as np
+import pytest
+from PIL import Image
+
+from lungseg_monai.cli.main import main
+from lungseg_monai.reports.masks import write_mask
+from lungseg_monai.scans.synthetic import synthetic_chest
+
+
+def evaluate(out, *arguments):
+    assert main(["evaluate", *map(str, arguments), "-o", str(out)]) == 0
+    rows = csv.DictReader((out / "cases.csv").read_text("utf-8-sig").splitlines())
+    return {(row["case"], row["label"]): row for row in rows}
+
+
+@pytest.fixture(scope="module")
+def chest():
+    return synthetic_chest(shape=(12, 64, 80))
+
+
+@pytest.fixture
+def scans(tmp_path, chest):
+    """A data set of one scan, and a perfect result as `lungseg segment` lays it out."""
+    grid = chest.scan.grid
+    for folder in ("images", "labels", "lungs", "results/a.1"):
+        (tmp_path / folder).mkdir(parents=True)
+    nib.save(nib.Nifti1Image(grid.to_stored(chest.scan.hu), grid.affine), tmp_path / "images/a.1.nii")
+    for stem in ("labels/a.1", "results/a.1/infection"):
+        write_mask(chest.infection, grid, tmp_path / stem, {})
+    for stem in ("lungs/a.1", "results/a.1/lungs"):
+        write_mask(chest.lungs, grid, tmp_path / stem, {})
+    return tmp_path
+
+
+@pytest.fixture
+def slices(tmp_path):
+    for folder in ("labels", "masks"):
+        (tmp_path / folder).mkdir()
+        for name in ("=a", "b"):
+            Image.fromarray(np.eye(20, dtype=np.uint8)).save(tmp_path / folder / f"{name}.png")
+    return tmp_path
+
+
+def test_the_output_of_segment(scans, chest):
+    rows = evaluate(scans / "out", scans, "--masks", scans / "results")
+    assert [label for _, label in rows] == ["infection", "ground-glass", "consolidation"]
+    row = rows["a.1", "infection"]
+    assert [float(row[name]) for name in ("dice", "surface_dice", "volume_error_ml", "percent_error")] == [1, 1, 0, 0]
+    assert float(row["label_percent"]) == pytest.approx(100 * (chest.infection > 0).sum() / (chest.lungs > 0).sum())
+    rows = evaluate(scans / "out", scans, "--masks", scans / "results", "--lungs")
+    assert {label: row["dice"] for (_, label), row in rows.items()} == dict.fromkeys(
+        ["lungs", "right lung", "left lung"], "1.0"
+    )
+
+
+def test_labels_alone_against_masks_in_another_axis_order(scans):
+    (scans / "flat").mkdir()
+    turned = nib.load(scans / "labels/a.1.nii.gz").as_reoriented([[2, -1], [0, 1], [1, -1]])
+    nib.save(turned, scans / "flat/a.1.nii")
+    assert evaluate(scans / "out", scans / "labels", "--masks", scans / "flat")["a.1", "consolidation"]["dice"] == "1.0"
+
+
+def test_names_stay_text_in_a_spreadsheet(slices, capsys):
+    assert ("'=a", "infection") in evaluate(slices / "out", slices, "--masks", slices / "masks")
+    assert "do not tell the classes apart" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"),
+    [
+        (None, "no prediction for =a, b"),
+        (np.eye(21), "b.png"),
+        (np.arange(400).reshape(20, 20), "give them by --maps"),
+    ],
+)
+def test_bad_predictions_give_one_line_and_no_tables(slices, capsys, mask, message):
+    if mask is None:
+        for path in (slices / "masks").iterdir():
+            path.unlink()
+    else:
+        Image.fromarray(mask.astype(np.uint8)).save(slices / "masks/b.png")
+    assert main(["evaluate", str(slices), "--masks", str(slices / "masks"), "-o", str(slices / "out")]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(slices.glob("out/*"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--masks", "masks", "--bundle", "dbfnet"], "Leave out --bundle"),
+        (["--masks", "masks", "--split", "test"], "no test split"),
+        (["--masks", "nowhere"], "is not a folder"),
+        (["--maps", "masks", "--class", "1=a", "--class", "2=b"], "shows one class"),
+        (["--masks", "masks", "--class", "1=a", "--class", "2=a"], "given twice"),
+        (["--lungs"], "--bundle lungs"),
+    ],
+)
+def test_options_that_do_not_fit(slices, capsys, monkeypatch, options, message):
+    monkeypatch.chdir(slices)
+    assert main(["evaluate", ".", *options]) == 1
+    assert message in capsys.readouterr().err
