@@ -10,6 +10,8 @@ from lungseg_monai.scans.grid import Grid
 
 SIDES = ("right", "left")
 ZONES = ("upper", "middle", "lower")
+LEVELS = 12
+"""The bands of equal height in which involvement is given from apex to base."""
 
 _EDGES = (("bottom", "top"), ("front", "back"), ("patient's right", "patient's left"))
 _CUT_SHARE = 0.01
@@ -42,20 +44,26 @@ class Measurements:
         """The heights in mm between which the slices lie, from the feet up: one more than there are slices."""
         return np.concatenate([[0], np.cumsum(self.grid.widths(0))])
 
-    def zones(self) -> np.ndarray:
-        """Volumes by (side, zone, column). A zone is a third of one lung's height; a slice on a border is shared."""
+    def borders(self, parts: int, side: int | None = None) -> np.ndarray:
+        """The heights that cut one lung, or both, into equal parts from the apex down. All zero for a missing lung."""
+        filled = np.flatnonzero(self.volumes[:, :, 0].sum(axis=0) if side is None else self.volumes[side, :, 0])
+        if not filled.size:
+            return np.zeros(parts + 1)
         bounds = self.slice_bounds()
-        zones = np.zeros((len(SIDES), len(ZONES), self.volumes.shape[2]))
-        for side, volumes in enumerate(self.volumes):
-            filled = np.flatnonzero(volumes[:, 0])
-            if filled.size:
-                borders = np.linspace(bounds[filled[-1] + 1], bounds[filled[0]], len(ZONES) + 1)
-                share_below = np.clip((borders[:, None] - bounds[:-1]) / np.diff(bounds), 0, 1)
-                zones[side] = (share_below[:-1] - share_below[1:]) @ volumes
-        return zones
+        return np.linspace(bounds[filled[-1] + 1], bounds[filled[0]], parts + 1)
+
+    def between(self, borders: np.ndarray) -> np.ndarray:
+        """Volumes by (side, part, column). A slice on a border is shared, so that its thickness does not matter."""
+        bounds = self.slice_bounds()
+        share_below = np.clip((borders[:, None] - bounds[:-1]) / np.diff(bounds), 0, 1).round(9)
+        return (share_below[:-1] - share_below[1:]) @ self.volumes
+
+    def zones(self) -> np.ndarray:
+        """Volumes by (side, zone, column). A zone is a third of one lung's own height."""
+        return np.array([self.between(self.borders(len(ZONES), side))[side] for side in range(len(SIDES))])
 
     def ml(self, volume: float) -> float | None:
-        return round(float(volume), 2) if self.grid.measured else None
+        return _rounded(volume) if self.grid.measured else None
 
     def figures(self, volumes: np.ndarray) -> dict[str, Any]:
         """What ``report.json`` says of a region, from its volume in each column."""
@@ -79,7 +87,12 @@ class Measurements:
 
 def percent(part: float, lung: float) -> float | None:
     """None where there is no lung, which is not the same as a clear one."""
-    return round(float(100 * part / lung), 2) if lung > 0 else None
+    return _rounded(100 * part / lung) if lung > 0 else None
+
+
+def _rounded(figure: float) -> float:
+    """Two decimals, but 0 only for nothing at all."""
+    return max(round(float(figure), 2), 0.01) if figure > 0 else 0.0
 
 
 def measure(result: Segmentation) -> Measurements:

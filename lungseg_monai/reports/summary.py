@@ -5,7 +5,7 @@ from typing import Any
 
 from lungseg_monai import __version__
 from lungseg_monai.inference.result import Segmentation
-from lungseg_monai.reports.measurements import SIDES, ZONES, Measurements, percent
+from lungseg_monai.reports.measurements import LEVELS, SIDES, ZONES, Measurements, percent
 
 FORMAT_VERSION = 1
 SOFTWARE = "lungseg-monai"
@@ -32,12 +32,23 @@ def summarise(result: Segmentation, measured: Measurements, case: str) -> Report
             name: {**measured.figures(by_side[side]), "zones": zones(by_zone[side])} for side, name in enumerate(SIDES)
         },
         "zones": zones(by_zone.sum(axis=0)),
+        "apex_to_base": None if measured.single_slice else _apex_to_base(measured),
         "ranges": _ranges(result, measured),
         "labels": {str(value): name for value, name in result.labels.items()},
         "series": result.scan.series,
         "models": {role: asdict(model) for role, model in result.models.items()},
         "software": {"name": SOFTWARE, "version": __version__},
         "notice": NOTICE,
+    }
+
+
+def _apex_to_base(measured: Measurements) -> dict[str, Any]:
+    return {
+        side: {
+            name: [percent(level[column], level[0]) for level in levels]
+            for column, name in enumerate(measured.labels.values(), 1)
+        }
+        for side, levels in zip(SIDES, measured.between(measured.borders(LEVELS)), strict=True)
     }
 
 

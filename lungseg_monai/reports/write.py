@@ -2,12 +2,16 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lungseg_monai.inference.result import LUNG_LABELS, Segmentation
+from lungseg_monai.reports.html_report import write_html
 from lungseg_monai.reports.masks import write_map, write_mask
 from lungseg_monai.reports.measurements import measure
+from lungseg_monai.reports.page import Page
 from lungseg_monai.reports.summary import Report, summarise
+from lungseg_monai.scans.scan import Scan
 
 
 def write_results(result: Segmentation, folder: Path, *, case: str | None = None) -> Report:
@@ -18,10 +22,42 @@ def write_results(result: Segmentation, folder: Path, *, case: str | None = None
     """
     measured = measure(result)
     report = summarise(result, measured, case or result.scan.name)
-    _write_arrays(result, folder)
+    has_dicom = result.scan.kind == "dicom" and _suits_dicom(result.scan)
+    if result.scan.kind == "dicom" and not has_dicom:
+        report["warnings"].append(
+            "No seg.dcm or sr.dcm was written: the images lack their spacing or UIDs of their own. "
+            "Export them again with both."
+        )
+    # Compressing arrays and pictures mostly releases the GIL, and building DICOM and PDF files does not.
+    with ThreadPoolExecutor(1) as pool:
+        jobs = [pool.submit(_write_arrays, result, folder)]
+        page = Page(result, measured, report)
+        jobs.append(pool.submit(write_html, page, folder / "report.html"))
+        _write_documents(result, page, folder, dicom=has_dicom)
+        for job in jobs:
+            job.result()
     text = json.dumps(report, indent=2, allow_nan=False)
     (folder / "report.json").write_text(text + "\n", encoding="utf-8")
     return json.loads(text)
+
+
+def _suits_dicom(scan: Scan) -> bool:
+    from lungseg_monai.reports.dicom_source import can_be_referenced
+
+    return scan.grid.measured and can_be_referenced(scan)
+
+
+def _write_documents(result: Segmentation, page: Page, folder: Path, *, dicom: bool) -> None:
+    # Imported here, so that the other thread works meanwhile and other inputs do not pay for highdicom.
+    from lungseg_monai.reports.pdf_report import write_pdf
+
+    write_pdf(page, folder / "report.pdf")
+    if dicom:
+        from lungseg_monai.reports.dicom_seg import write_seg
+        from lungseg_monai.reports.dicom_sr import write_sr
+
+        seg = write_seg(result, folder / "seg.dcm")
+        write_sr(result.scan, page.report, seg, folder / "sr.dcm")
 
 
 def _write_arrays(result: Segmentation, folder: Path) -> None:
@@ -30,8 +66,7 @@ def _write_arrays(result: Segmentation, folder: Path) -> None:
     write_mask(result.infection, grid, folder / "infection", result.labels)
     if result.probabilities is not None:
         for value, name in result.labels.items():
-            word = re.sub(r"[^a-z0-9]+", "_", name.lower())[:40]
-            stem = folder / f"probability_{value}_{word}".rstrip("_")
+            stem = folder / "_".join(["probability", str(value), *re.findall("[a-z0-9]+", name.lower()[:40])])
             write_map(result.probabilities[name], grid, stem, f"probability of {name}")
     if result.uncertainty is not None:
         write_map(result.uncertainty, grid, folder / "uncertainty", "entropy of infected or not, in bits")

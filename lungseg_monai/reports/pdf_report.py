@@ -1,0 +1,139 @@
+"""``report.pdf``: the figures on the first page, the key slices and the source on the next."""
+
+from pathlib import Path
+from typing import Any
+
+from reportlab import rl_config
+from reportlab.lib.pagesizes import A4
+from reportlab.lib.styles import ParagraphStyle
+from reportlab.platypus import Flowable, KeepTogether, Paragraph, SimpleDocTemplate, Spacer, Table
+
+from lungseg_monai.reports.chart import apex_to_base
+from lungseg_monai.reports.page import TITLE, Page
+from lungseg_monai.reports.pdf_figures import INK, Bars, Picture
+from lungseg_monai.reports.pdf_text import markup
+from lungseg_monai.reports.summary import NOTICE, SOFTWARE
+
+_MARGIN = 36
+_WIDTH = A4[0] - 2 * _MARGIN - 12  # The page's frame has 6 points of padding.
+_GREY, _PALE, _RULE = "#55606e", "#f4f6f8", "#d5dbe1"
+_LONGEST_TEXT = 600
+
+_BODY = ParagraphStyle("body", fontName="Helvetica", fontSize=8.5, leading=11, textColor=INK)
+_NOTE = _BODY.clone("note", fontSize=7.5, leading=9.5, textColor=_GREY)
+_BOLD = _BODY.clone("bold", fontName="Helvetica-Bold")
+_COLUMN = _BOLD.clone("column", alignment=2)
+_TITLE = _BOLD.clone("title", fontSize=16, leading=22)
+_FIGURE = _BOLD.clone("figure", fontSize=18, leading=22)
+_HEADING = _BOLD.clone("heading", fontSize=10, leading=13, spaceBefore=10, spaceAfter=3)
+_FLUSH = [("LEFTPADDING", (0, 0), (-1, -1), 0), ("VALIGN", (0, 0), (-1, -1), "TOP")]
+
+
+def write_pdf(page: Page, path: Path) -> None:
+    rl_config.useA85 = 0  # Encoding pictures as ASCII takes longer than all the rest.
+    story = [_text(TITLE, _TITLE), _identity(page), *_warnings(page), Spacer(0, 6), _tiles(page), *_figures(page)]
+    story += [*_pictures(page), _details(page)]
+
+    def footer(canvas: Any, document: Any) -> None:
+        line = _text(f"{NOTICE} Case {page.report['case'][:80]}, page {document.page}.", _NOTE)
+        line.drawOn(canvas, _MARGIN + 6, _MARGIN - line.wrap(_WIDTH, _MARGIN)[1])
+
+    margins = dict.fromkeys(("leftMargin", "rightMargin", "topMargin", "bottomMargin"), _MARGIN)
+    document = SimpleDocTemplate(str(path), pagesize=A4, title=TITLE, author=SOFTWARE, invariant=True, **margins)
+    document.build(story, onFirstPage=footer, onLaterPages=footer)
+
+
+def _text(text: str, style: ParagraphStyle = _BODY) -> Paragraph:
+    return Paragraph(markup(text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"), style)
+
+
+def _identity(page: Page) -> Table:
+    cells = [[_text(name, _NOTE), _text(value, _BOLD)] for name, value in page.identity.items()]
+    return Table([cells], colWidths=_WIDTH / len(cells), style=_FLUSH)
+
+
+def _warnings(page: Page) -> list[Flowable]:
+    rows = [[_text(warning)] for warning in page.report["warnings"]]
+    style = [("BACKGROUND", (0, 0), (-1, -1), "#fff4dc"), ("BOX", (0, 0), (-1, -1), 0.6, "#b36b00")]
+    return [Spacer(0, 4), Table(rows, colWidths=_WIDTH, style=style), Spacer(0, 4)] if rows else []
+
+
+def _tiles(page: Page) -> Table:
+    tiles = page.tiles()
+    across = min(len(tiles), 4)
+    cells = [[_text(t.name, _BOLD), _text(t.figure, _FIGURE), *(_text(n, _NOTE) for n in t.notes)] for t in tiles]
+    style: list[tuple[Any, ...]] = [("VALIGN", (0, 0), (-1, -1), "TOP")]
+    for number, tile in enumerate(tiles):
+        cell = (number % across, number // across)
+        style += [("BACKGROUND", cell, cell, _PALE), ("LINEABOVE", cell, cell, 2.5, tile.colour or INK, "butt")]
+    style += [("LINEBEFORE", (1, 0), (-1, -1), 6, "#ffffff"), ("LEFTPADDING", (0, 0), (-1, -1), 9)]
+    return Table(_rows(cells, across), colWidths=_WIDTH / across, style=style)
+
+
+def _figures(page: Page) -> list[Flowable]:
+    groups, rows = page.table()
+    names: list[Any] = [""]
+    style: list[tuple[Any, ...]] = [
+        ("FONT", (0, 0), (-1, -1), "Helvetica", 8.5, 9),
+        ("TEXTCOLOR", (0, 0), (-1, -1), INK),
+        ("TEXTCOLOR", (0, 1), (-1, 1), _GREY),
+        ("ALIGN", (1, 0), (-1, -1), "RIGHT"),
+    ]
+    for name, units in groups:
+        style.append(("SPAN", (len(names), 0), (len(names) + len(units) - 1, 0)))
+        names += [_text(name, _COLUMN)] + [""] * (len(units) - 1)
+    for row, (is_zone, _) in enumerate(rows, 2):
+        whole = ((0, row), (-1, row))
+        if is_zone:
+            style.append(("LEFTPADDING", (0, row), (0, row), 16))
+        else:
+            style += [("FONTNAME", *whole, "Helvetica-Bold"), ("BACKGROUND", *whole, _PALE)]
+            style.append(("LINEABOVE", *whole, 0.5, _RULE))
+    data = [names, ["", *(unit for _, units in groups for unit in units)], *(cells for _, cells in rows)]
+    widths = [90] + [(_WIDTH - 90) / (len(names) - 1)] * (len(names) - 1)
+    return [Spacer(0, 10), Table(data, colWidths=widths, style=style), Spacer(0, 4), _text(page.method(), _NOTE)]
+
+
+def _pictures(page: Page) -> list[Flowable]:
+    half = _WIDTH / 2
+    if page.coronal is None:
+        (view,) = page.key_slices.values()
+        pair = [Picture(view, width=half - 6, height=300, ends="AP", overlay=overlay) for overlay in (False, True)]
+        return [_section("The slice", Table([pair], colWidths=half, style=_FLUSH), _legend(page))]
+    coronal = Picture(page.coronal, width=half - 6, height=250, ends="HF")
+    heights = [
+        [coronal, Bars(apex_to_base(page), height=coronal.height)],
+        [_text("Dashes part the zones.", _NOTE), _text("Percent of the right and left lung at each height.", _NOTE)],
+    ]
+    keys = [
+        [Picture(view, width=half - 6, height=178, ends="AP"), _text(page.caption(index), _NOTE)]
+        for index, view in page.key_slices.items()
+    ]
+    return [
+        _section("Coronal view, and from apex to base", Table(heights, colWidths=half, style=_FLUSH), _legend(page)),
+        _section(
+            "Key slices: the most affected in each sixth of the lungs",
+            Table(_rows(keys, 2), colWidths=half, style=_FLUSH),
+            _legend(page),
+        ),
+    ]
+
+
+def _legend(page: Page) -> Paragraph:
+    swatches = (f'<font backColor="{colour}">{"&nbsp;" * 4}</font>' for colour in page.legend.values())
+    entries = (f"{swatch} {markup(name)}" for swatch, name in zip(swatches, page.legend, strict=True))
+    return Paragraph(("&nbsp;" * 6).join(entries), _BODY)
+
+
+def _details(page: Page) -> Flowable:
+    rows = [[_text(name, _NOTE), _text(value, _NOTE)] for name, value in page.details()]
+    tight = [(padding, (0, 0), (-1, -1), 0.5) for padding in ("TOPPADDING", "BOTTOMPADDING")]
+    return _section("Source and models", Table(rows, colWidths=[100, _WIDTH - 100], style=_FLUSH + tight))
+
+
+def _section(heading: str, *content: Flowable) -> KeepTogether:
+    return KeepTogether([_text(heading, _HEADING), *content])
+
+
+def _rows(cells: list[Any], across: int) -> list[list[Any]]:
+    return [(cells[start : start + across] + [""] * across)[:across] for start in range(0, len(cells), across)]

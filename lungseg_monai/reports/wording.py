@@ -1,0 +1,42 @@
+"""Figures and names as a person reads them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lungseg_monai.reports.summary import Report
+
+MISSING = "–"
+
+
+def ml_text(ml: float | None) -> str:
+    if ml is None:
+        return MISSING
+    return "<1" if 0 < ml < 0.95 else f"{ml:.0f}"
+
+
+def percent_text(percent: float | None) -> str:
+    if percent is None:
+        return MISSING
+    return "<0.1" if 0 < percent < 0.095 else f"{percent:.1f}"
+
+
+def capital(name: str) -> str:
+    return name[:1].upper() + name[1:]
+
+
+def regions(report: Report) -> Iterator[tuple[str, str | None, dict[str, Any]]]:
+    """The name, zone and figures of both lungs, then of each lung; each followed by its zones."""
+    lungs = {"Both lungs": report} | {f"{capital(side)} lung": figures for side, figures in report["sides"].items()}
+    for name, figures in lungs.items():
+        yield name, None, figures
+        for zone, inside in (figures["zones"] or {}).items():
+            yield name, zone, inside
+
+
+def findings(figures: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A region's ``ml`` and ``percent`` of all infection, then of each class that is not just that again."""
+    return {"infection": {"ml": figures["infection_ml"], "percent": figures["infection_percent"]}} | {
+        name if name != "infection" else "infection (class)": values
+        for name, values in figures["classes"].items()
+        if list(figures["classes"]) != ["infection"]
+    }

@@ -1,0 +1,50 @@
+import csv
+
+import pytest
+
+from lungseg_monai.reports.cohort_table import CohortRow, write_cohort
+from lungseg_monai.reports.measurements import measure
+from lungseg_monai.reports.summary import summarise
+from tests.reports.phantom import picture, segmentation
+
+
+def done(case, result):
+    return CohortRow(case=case, report=summarise(result, measure(result), case))
+
+
+def table(rows, folder):
+    write_cohort(rows, folder / "cohort.csv")
+    with (folder / "cohort.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_done_and_failed_cases_each_have_a_row(tmp_path):
+    result = segmentation(ranges={"infection": (40, 45)})
+    rows = [done("Müller, 王", result), done("slice", picture()), CohortRow(case="bad", reason='not "CT",\nbut MR')]
+    whole, flat, bad = table(rows, tmp_path)
+    assert (tmp_path / "cohort.csv").read_bytes().startswith(b"\xef\xbb\xbfcase,status,")
+    assert (whole["case"], whole["status"], whole["lung_ml"], whole["partial"]) == ("Müller, 王", "done", "600.0", "no")
+    assert (whole["left_lower_infection_percent"], whole["infection_ml_high"]) == ("15.0", "45.0")
+    assert (flat["lung_ml"], flat["infection_percent"], flat["partial"]) == ("", "12.5", "yes")
+    assert (bad["status"], bad["reason"], bad["infection_percent"]) == ("failed", 'not "CT", but MR', "")
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"),
+    [("=1+1", "'=1+1"), (" +1", "' +1"), ("-a", "'-a"), ("\r@a", "' @a"), ("a;=1", "a;'=1"), ("a-b=c", "a-b=c")],
+)
+def test_text_never_becomes_a_formula(tmp_path, text, cell):
+    (row,) = table([CohortRow(case=text, input=text, reason=text)], tmp_path)
+    assert row["case"] == row["input"] == row["reason"] == cell
+
+
+def test_a_failed_write_leaves_the_old_table(tmp_path):
+    def rows():
+        yield CohortRow(case="new")
+        raise OSError("No space left on device")
+
+    table([CohortRow(case="old")], tmp_path)
+    with pytest.raises(OSError):
+        write_cohort(rows(), tmp_path / "cohort.csv")
+    (path,) = tmp_path.iterdir()
+    assert "old,failed" in path.read_text("utf-8")
