@@ -13,19 +13,21 @@ from types import ModuleType
 
 from lungseg_monai import __version__, cli
 from lungseg_monai.errors import InputError
+from lungseg_monai.text import printable
 
 INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
+    """Run one command, and return its exit status. With no ``argv``, the process is taken to be ours alone."""
+    own_process = argv is None
     argv = sys.argv[1:] if argv is None else list(argv)
     try:
         parser = _parser(argv[0] if argv else None)
-        args = parser.parse_args(argv or ["--help"])
+        args = parser.parse_args(argv or ["--help"], argparse.Namespace(own_process=own_process))
         return args.run(args)
     except (InputError, OSError) as error:
-        print(f"lungseg: {error}", file=sys.stderr)
+        print("lungseg:", "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("lungseg: interrupted", file=sys.stderr)

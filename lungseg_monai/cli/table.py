@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from lungseg_monai.text import printable
+
 
 def format_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> str:
     """The first ``text_columns`` are set to the left and the rest to the right. ``None`` shows as a dash."""
@@ -12,8 +14,3 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, tex
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(line, sides, widths, strict=True)).rstrip()
         for line in lines
     )
-
-
-def printable(text: str) -> str:
-    """Text from a file name or a DICOM tag, with nothing left that a terminal would obey."""
-    return "".join(character if character.isprintable() else "?" for character in text)

@@ -7,10 +7,13 @@ A *depth* is roughly the distance inside a shape's surface, and negative outside
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
+from pathlib import Path
 
+import nibabel
 import numpy as np
 from scipy import ndimage
 
+from lungseg_monai.files import replacing
 from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.scan import Scan
 
@@ -36,6 +39,14 @@ class SyntheticChest:
     scan: Scan
     lungs: np.ndarray
     infection: np.ndarray
+
+    def save(self, path: Path) -> Path:
+        """Write the scan as NIfTI. The file appears whole or not at all."""
+        image = nibabel.Nifti1Image(self.scan.grid.to_stored(self.scan.hu), self.scan.grid.affine)
+        image.header.set_xyzt_units("mm")
+        with replacing(path) as draft:
+            nibabel.save(image, draft)
+        return path
 
 
 def synthetic_chest(*, shape: tuple[int, int, int] = (60, 256, 256), seed: int = 0) -> SyntheticChest:
@@ -143,7 +154,7 @@ def _draw_wall(plane: _Plane, lumps: np.ndarray, grain: np.ndarray) -> np.ndarra
 def _below_diaphragm(plane: _Plane) -> np.ndarray:
     right = -52 - ((plane.x + 62) / 72) ** 2 * 48 - ((plane.y + 18) / 98) ** 2 * 62
     left = -70 - ((plane.x - 68) / 72) ** 2 * 44 - ((plane.y + 18) / 98) ** 2 * 52
-    return np.maximum(right, left) - plane.z
+    return np.maximum(np.maximum(right, left), -136) - plane.z
 
 
 def _mediastinum(plane: _Plane) -> list[np.ndarray]:

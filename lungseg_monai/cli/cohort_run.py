@@ -1,0 +1,79 @@
+"""What the commands that work through many scans share: their options, the run, and the closing table."""
+
+import argparse
+import logging
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lungseg_monai.cli.lean_import import import_monai
+from lungseg_monai.cli.options import add_model, add_reading
+from lungseg_monai.cli.table import format_table
+from lungseg_monai.text import printable
+
+if TYPE_CHECKING:
+    from lungseg_monai.cohort.job import Job
+    from lungseg_monai.cohort.outcome import Outcome
+
+
+def add_cohort_options(parser: argparse.ArgumentParser, *, bundle: str) -> None:
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="a DICOM folder or file, a NIfTI, NRRD or MetaImage file, a PNG or JPEG slice, or a folder or zip of many",
+    )
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="OUT", help="the folder for the results")
+    parser.add_argument("--force", action="store_true", help="also redo the cases that are finished")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the cases on this Dask scheduler's workers")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    parser.add_argument("-v", "--verbose", action="store_true", help="show each stage's time, and tracebacks")
+    add_reading(parser)
+    add_model(parser, default=bundle)
+
+
+def job_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The fields that every job has."""
+    return {name: getattr(args, name) for name in ("bundle", "trust", "device", "series", "window", "rescale")}
+
+
+def run_job(job: "Job", args: argparse.Namespace, columns: dict[str, str]) -> int:
+    """Run a job and print its table, which has a column for each heading and key of ``report.json`` in ``columns``."""
+    from lungseg_monai.cohort.runner import run_cohort
+
+    if args.verbose:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("lungseg_monai").setLevel(logging.INFO)
+    if args.own_process:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # A batch system's stop is as tidy as Ctrl-C.
+        # Reading, inference and writing each take the GIL back thousands of times, and would wait 5 ms for it.
+        sys.setswitchinterval(0.0002)
+    outcomes = run_cohort(
+        job,
+        args.inputs,
+        args.output,
+        scheduler=args.scheduler,
+        force=args.force,
+        progress=not args.quiet,
+        preload=import_monai if args.own_process and not args.trust else None,
+    )
+    _print_outcomes(outcomes, args.output, columns)
+    return int(any(outcome.status == "failed" for outcome in outcomes))
+
+
+def _print_outcomes(outcomes: list["Outcome"], output: Path, columns: dict[str, str]) -> None:
+    rows, remarks = [], []
+    for outcome in outcomes:
+        report = outcome.report if outcome.folder else {}
+        figures = (report.get(key) for key in columns.values())
+        rows.append([outcome.name, outcome.status, *(None if value is None else f"{value:.1f}" for value in figures)])
+        remarks += [f"{outcome.name}: {warning}" for warning in report.get("warnings", ())]
+    folders = [outcome.folder for outcome in outcomes if outcome.folder]
+    if folders:
+        remarks.append(f"Results: {folders[0] if len(outcomes) == 1 else output}")
+        print(format_table(["case", "status", *columns], rows, text_columns=2), end="\n\n")
+        print(*map(printable, remarks), sep="\n", flush=True)
+    for outcome in outcomes:
+        if outcome.status == "failed":
+            print(printable(f"lungseg: {outcome.reason}"), file=sys.stderr)

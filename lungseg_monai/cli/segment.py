@@ -1,0 +1,32 @@
+"""Find the lungs and the infection in chest CT scans, and write masks and reports.
+
+Each case gets a folder in OUT and a row in OUT/cohort.csv. A bad case does not stop the rest, and a second run skips
+what is finished. The exit status is 0 only if every case was done.
+"""
+
+import argparse
+
+from lungseg_monai.cli.cohort_run import add_cohort_options, job_options, run_job
+
+_COLUMNS = {
+    "lung ml": "lung_ml",
+    "ground-glass ml": "ground_glass_ml",
+    "consolidation ml": "consolidation_ml",
+    "infection ml": "infection_ml",
+    "infection %": "infection_percent",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_cohort_options(parser, bundle="infection")
+    parser.add_argument("--probabilities", action="store_true", help="also write a probability map for each class")
+    parser.add_argument(
+        "--uncertainty", action="store_true", help="also write an uncertainty map, and a range for each volume"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from lungseg_monai.cohort.segment import SegmentJob
+
+    job = SegmentJob(**job_options(args), probabilities=args.probabilities, uncertainty=args.uncertainty)
+    return run_job(job, args, _COLUMNS)

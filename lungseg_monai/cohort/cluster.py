@@ -1,0 +1,82 @@
+"""Run cases on a Dask cluster. Workers read the scans and send the files back: only this process writes the output."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lungseg_monai import __version__
+from lungseg_monai.cohort.job import Job, stage
+from lungseg_monai.cohort.outcome import Finish, explain
+from lungseg_monai.errors import InputError
+from lungseg_monai.scans.scan import Scan
+from lungseg_monai.scans.source import Source
+
+_CONNECT_SECONDS = 10
+_one_at_a_time = threading.Lock()
+_loaded: dict[tuple[str, str | None], Callable[[Scan], Any]] = {}
+
+
+def run_on_cluster(
+    job: Job, sources: Sequence[Source], names: Sequence[str], finish: Finish, *, scheduler: str, recipe: str
+) -> None:
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'lungseg-monai[dask]'") from error
+    try:
+        client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{scheduler}: no Dask scheduler answers there. Check the address.") from error
+
+    with client:
+        futures = client.map(partial(_work, job.portable(), recipe), sources, names, key="lungseg", pure=False)
+        indices = {future.key: index for index, future in enumerate(futures)}
+        for future in distributed.as_completed(futures, loop=client.loop):
+            index = indices[future.key]
+            try:
+                answer = future.result()
+            except distributed.KilledWorker:
+                answer = f"{sources[index].path}: each worker that took it died. Give workers more memory."
+            except InputError:
+                raise
+            except Exception as error:
+                raise InputError(
+                    f"{scheduler}: the cluster failed ({type(error).__name__}: {error}). Check that it is up and that "
+                    "every worker has lungseg-monai, and run again: finished cases are skipped."
+                ) from error
+            future.release()
+            finish(index, answer if isinstance(answer, str) else partial(_unpack, answer))
+
+
+def _work(job: Job, recipe: str, source: Source, name: str) -> dict[str, bytes] | str:
+    """A case's files, or why it failed. Raises only if this worker can do no case at all."""
+    with _one_at_a_time, tempfile.TemporaryDirectory(prefix="lungseg-") as folder:
+        compute = _load(job, recipe)
+        try:
+            job.write(compute(job.read(source)), Path(folder), name)
+        except Exception as error:
+            return explain(error, source)
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def _load(job: Job, recipe: str) -> Callable[[Scan], Any]:
+    """A worker keeps the models of its latest job."""
+    key = recipe, job.device
+    if key not in _loaded:
+        if job.recipe() != recipe:
+            raise InputError(
+                f"A Dask worker, with lungseg-monai {__version__}, has another version or other models than this "
+                "machine. Install the same on every machine."
+            )
+        _loaded.clear()
+        with stage("loading models"):
+            _loaded[key] = job.load()
+    return _loaded[key]
+
+
+def _unpack(files: dict[str, bytes], folder: Path, _case: str) -> None:
+    for name, content in files.items():
+        (folder / Path(name).name).write_bytes(content)

@@ -1,0 +1,55 @@
+"""Run cases in this process: while one is computed, the next is read and the last is written."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any
+
+from lungseg_monai.cohort.job import Job, stage
+from lungseg_monai.cohort.outcome import Ending, Finish, explain
+from lungseg_monai.scans.scan import Scan
+from lungseg_monai.scans.source import Source
+
+# A bad file is mostly refused from its header within this time, and then nobody waits for the models.
+_REFUSAL_SECONDS = 0.15
+
+
+def run_locally(job: Job, sources: Sequence[Source], finish: Finish, preload: Callable[[], None] | None) -> None:
+    """At most three scans are held at once. The first is read while the models load."""
+    read = stage("reading")(job.read)
+    compute = None
+    with ThreadPoolExecutor(1, "lungseg-read") as reader, ThreadPoolExecutor(1, "lungseg-write") as writer:
+        upcoming = reader.submit(read, sources[0])
+        writing = writer.submit(lambda: None)
+        for index in range(len(sources)):
+            current = upcoming
+            if compute is None and not _refused(current):
+                compute = _load(job, preload)
+            wait([current])
+            if index + 1 < len(sources):
+                upcoming = reader.submit(read, sources[index + 1])
+            ending = _ending(job, compute, current, sources[index])
+            writing.result()
+            writing = writer.submit(finish, index, ending)
+        writing.result()
+
+
+def _refused(reading: Future[Scan]) -> bool:
+    return bool(wait([reading], _REFUSAL_SECONDS).done) and reading.exception() is not None
+
+
+def _load(job: Job, preload: Callable[[], None] | None) -> Callable[[Scan], Any]:
+    if preload is not None:
+        with stage("importing"):
+            preload()
+    with stage("loading models"):
+        return stage("inference")(job.load())
+
+
+def _ending(job: Job, compute: Callable[[Scan], Any] | None, reading: Future[Scan], source: Source) -> Ending:
+    try:
+        scan = reading.result()
+        assert compute is not None
+        return partial(job.write, compute(scan))
+    except Exception as error:
+        return explain(error, source)

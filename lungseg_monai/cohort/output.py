@@ -1,0 +1,167 @@
+"""The output folder: which case has which name, and which are finished or failed.
+
+Its hidden ``.lungseg`` folder holds each running command's drafts, the reasons for failed cases, the earlier results
+of cases that now fail, and a lock, so that several commands may write to it at once.
+"""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from lungseg_monai.cohort.case_folder import install, numbered, withdraw
+from lungseg_monai.cohort.outcome import Outcome
+from lungseg_monai.cohort.receipt import RECEIPT, REPORT, Receipt, checksum, flush
+from lungseg_monai.cohort.table import TABLE, Table
+from lungseg_monai.errors import InputError
+
+_STATE = ".lungseg"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """A case's folder name, and the receipt that it will get, as yet with no files."""
+
+    name: str
+    receipt: Receipt
+
+
+class Output:
+    def __init__(self, root: Path, scratch: Path, lock: FileLock) -> None:
+        self.root, self._scratch, self._lock = root, scratch, lock
+        self._failed, self._outdated = root / _STATE / "failed", root / _STATE / "outdated"
+        self._table = Table(root, root / _STATE / "table.sha256")
+        self._unsaved: dict[str, Receipt] = {}
+
+    def place(self, cases: Sequence[Case]) -> list[Case]:
+        """Give each case the name that it had before, or else one that nothing else has."""
+        receipts = self._receipts()
+        had = {receipt.owner: name for name, receipt in receipts.items()}
+        held = [name for name, receipt in receipts.items() if os.path.exists(receipt.input)]  # Not a mistyped path.
+        held += [had[case.receipt.owner] for case in cases if case.receipt.owner in had]
+        held += [path.name for path in self.root.iterdir() if not _is_vacant(path)]
+        taken = {name.casefold() for name in (TABLE, _STATE, *held)}
+        placed = []
+        for case in cases:
+            name = had.pop(case.receipt.owner, None)
+            if name is None or not self._may_use(replace(case, name=name)):
+                name = next(name for name in numbered(case.name) if name.casefold() not in taken)
+            taken.add(name.casefold())
+            placed.append(replace(case, name=name))
+        return placed
+
+    def is_finished(self, case: Case) -> bool:
+        found = Receipt.load(self.root / case.name / RECEIPT)
+        return found is not None and found.recipe == case.receipt.recipe and found.is_whole(self.root / case.name)
+
+    def publish(self, case: Case, fill: Callable[[Path, str], None]) -> Outcome:
+        """Have ``fill`` write a draft, and then put that in place of any earlier result."""
+        with tempfile.TemporaryDirectory(dir=self._scratch) as bench:
+            draft = Path(bench, "new")
+            draft.mkdir()
+            fill(draft, case.name)
+            files = sorted(draft.iterdir())
+            for path in files:
+                flush(path)
+            replace(case.receipt, files={path.name: checksum(path) for path in files}).save(draft / RECEIPT)
+            with self._lock:
+                case = self._confirm(case)
+                folder = self.root / case.name
+                self._table.remove()
+                (self._failed / case.name).unlink(missing_ok=True)
+                notes = withdraw(folder, Path(bench, "old")) + install(draft, folder)
+                shutil.rmtree(self._outdated / case.name, ignore_errors=True)
+        return Outcome(name=case.name, status="done", folder=folder, notes=tuple(notes))
+
+    def fail(self, case: Case, reason: str) -> Outcome:
+        """Record the reason, and put any earlier result where it will not pass for this run's."""
+        notes = []
+        with self._lock:
+            case = self._confirm(case)
+            folder, outdated = self.root / case.name, self._outdated / case.name
+            try:
+                self._table.remove()
+                if (folder / REPORT).exists():
+                    shutil.rmtree(outdated, ignore_errors=True)
+                    notes += [*withdraw(folder, outdated), f"The earlier result of {case.name} is now in {outdated}."]
+                else:
+                    withdraw(folder, Path(tempfile.mkdtemp(dir=self._scratch), "part"))
+            except OSError as error:
+                if folder.exists():
+                    notes.append(f"{folder} is out of date, and could not be moved ({error.strerror}). Do not use it.")
+            receipt = replace(case.receipt, reason=reason)
+            try:
+                receipt.save(self._failed / case.name)
+            except OSError:
+                self._unsaved[case.name] = receipt
+        return Outcome(name=case.name, status="failed", reason=reason, notes=tuple(notes))
+
+    def keep(self, case: Case) -> Outcome:
+        """Accept a finished case as it is."""
+        (self._failed / case.name).unlink(missing_ok=True)
+        return Outcome(name=case.name, status="skipped", folder=self.root / case.name)
+
+    def write_table(self) -> list[str]:
+        """List every case in the folder, whichever command made it. Returns notes for the user."""
+        with _writing(self.root / TABLE), self._lock:
+            return self._table.write(self._receipts(), self._scratch)
+
+    def _receipts(self) -> dict[str, Receipt]:
+        done = {path.name: Receipt.load(path / RECEIPT) for path in self.root.iterdir()}
+        failed = {path.name: Receipt.load(path) for path in self._failed.iterdir()}
+        return {name: receipt for found in (done, failed, self._unsaved) for name, receipt in found.items() if receipt}
+
+    def _may_use(self, case: Case) -> bool:
+        found = Receipt.load(self.root / case.name / RECEIPT)
+        return found.owner == case.receipt.owner if found else _is_vacant(self.root / case.name)
+
+    def _confirm(self, case: Case) -> Case:
+        """Another command may have taken the name since the case was placed."""
+        failed = Receipt.load(self._failed / case.name)
+        contested = failed is not None and failed.owner != case.receipt.owner and os.path.exists(failed.input)
+        return self.place([case])[0] if contested or not self._may_use(case) else case
+
+
+@contextmanager
+def open_output(root: Path) -> Iterator[Output]:
+    """Make the folder, clear away what killed commands left, and leave no drafts behind."""
+    drafts = root / _STATE / "drafts"
+    with _writing(root):
+        for name in ("drafts", "failed", "outdated"):
+            (root / _STATE / name).mkdir(parents=True, exist_ok=True)
+        lock = FileLock(root / _STATE / "lock")
+        with lock:
+            for left in drafts.iterdir():
+                with suppress(Timeout):
+                    with FileLock(left / "lock", timeout=0):
+                        pass
+                    shutil.rmtree(left)
+            scratch = Path(tempfile.mkdtemp(dir=drafts))
+            alive = FileLock(scratch / "lock")
+            alive.acquire()
+    try:
+        yield Output(root, scratch, lock)
+    finally:
+        with lock:
+            alive.release()
+            shutil.rmtree(scratch)
+
+
+def _is_vacant(path: Path) -> bool:
+    return not os.path.lexists(path) or (path.is_dir() and os.access(path, os.R_OK) and not any(path.iterdir()))
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror}). The output must be a folder that you may write to, "
+            "with free space and none of its files open in another program."
+        ) from error

@@ -1,0 +1,123 @@
+"""Do one job for every case among some inputs."""
+
+import logging
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from tqdm import tqdm
+
+from lungseg_monai.cohort.cluster import run_on_cluster
+from lungseg_monai.cohort.job import Job, stage
+from lungseg_monai.cohort.local import run_locally
+from lungseg_monai.cohort.outcome import Ending, Outcome, explain
+from lungseg_monai.cohort.output import Case, Output, open_output
+from lungseg_monai.cohort.receipt import RECEIPT, Receipt, digest
+from lungseg_monai.errors import InputError
+from lungseg_monai.scans.find import find_cases
+from lungseg_monai.scans.source import Source
+from lungseg_monai.text import printable
+
+logger = logging.getLogger(__name__)
+
+Inputs = str | os.PathLike | Iterable[str | os.PathLike]
+
+
+def run_cohort(
+    job: Job,
+    inputs: Inputs,
+    output: str | os.PathLike,
+    *,
+    scheduler: str | None = None,
+    force: bool = False,
+    progress: bool = False,
+    preload: Callable[[], None] | None = None,
+) -> list[Outcome]:
+    """Give each case a folder in ``output``, and a row in its ``cohort.csv``. Outcomes are in the inputs' order.
+
+    A bad case becomes a failed outcome. InputError is raised only for what would fail them all, such as a bad bundle.
+
+    Args:
+        scheduler: a Dask scheduler's address.
+        force: also redo finished cases.
+        progress: show progress on standard error.
+        preload: called before the models load in this process, while the first scan is being read.
+    """
+    paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    if not paths:
+        raise InputError("There are no inputs. Give at least one file or folder.")
+    with stage("finding cases"):
+        recipe = job.recipe()
+        sources = find_cases(paths, series=job.series)
+        wanted = _cases(job, recipe, sources)
+
+    with open_output(Path(output)) as out:
+        cases = out.place(wanted)
+        outcomes = {index: out.keep(case) for index, case in enumerate(cases) if not force and out.is_finished(case)}
+        todo = [index for index in range(len(cases)) if index not in outcomes]
+        _protect([*(source.path for source in sources), *job.other_inputs()], out, [cases[index] for index in todo])
+        bar = tqdm(total=len(todo), unit="case", leave=False, disable=None if progress and todo else True)
+
+        def say(line: str) -> None:
+            if progress:
+                bar.write(printable(line), file=sys.stderr)
+
+        def finish(position: int, ending: Ending) -> None:
+            index = todo[position]
+            outcome = outcomes[index] = _finish(out, cases[index], sources[index], ending)
+            bar.update()
+            say(f"[{len(outcomes)}/{len(cases)}] {outcome.name}: {outcome.status}")
+            for note in outcome.notes:
+                say(note)
+
+        try:
+            say(f"{len(todo)} to do, {len(outcomes)} finished before")
+            waiting = [sources[index] for index in todo]
+            if todo and scheduler is not None:
+                names = [cases[index].name for index in todo]
+                run_on_cluster(job, waiting, names, finish, scheduler=scheduler, recipe=recipe)
+            elif todo:
+                run_locally(job, waiting, finish, preload)
+        finally:
+            bar.close()
+            for note in out.write_table() if outcomes else []:
+                logger.warning(printable(note))
+    return [outcomes[index] for index in range(len(cases))]
+
+
+def _cases(job: Job, recipe: str, sources: list[Source]) -> list[Case]:
+    """A case is known by its path, and by its study too only where several lie in one folder."""
+    sharing = Counter(map(str, sources))
+    return [
+        Case(
+            name=source.name,
+            receipt=Receipt(
+                owner=digest([job.command, str(source), source.study if sharing[str(source)] > 1 else ""]),
+                recipe=digest([recipe, source.study, source.fingerprint()]),
+                input=str(source.path),
+                files={},
+            ),
+        )
+        for source in sources
+    ]
+
+
+def _protect(inputs: list[Path], out: Output, cases: list[Case]) -> None:
+    """Refuse a run that would replace one of its own inputs."""
+    folders = {(out.root / case.name).resolve() for case in cases}
+    for path in map(Path.resolve, inputs):
+        receipt = Receipt.load(path.parent / RECEIPT) if path.parent in folders else None
+        if receipt is not None and path.name in receipt.files:
+            raise InputError(f"{path}: this run would replace it. Use a copy under another name, or another output.")
+
+
+def _finish(out: Output, case: Case, source: Source, ending: Ending) -> Outcome:
+    if isinstance(ending, str):
+        return out.fail(case, ending)
+    try:
+        with stage("writing"):
+            return out.publish(case, ending)
+    except Exception as error:
+        return out.fail(case, explain(error, source))

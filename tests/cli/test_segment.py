@@ -1,0 +1,84 @@
+"""`lungseg demo` and `lungseg segment` with the shipped models."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import lungseg_monai
+from lungseg_monai.cli.main import main
+from lungseg_monai.scans.masks import read_mask
+from lungseg_monai.scans.synthetic import synthetic_chest
+
+
+def lungseg(*arguments, cwd):
+    """The real command's process, and the modules that it imported."""
+    command = [sys.executable, "-X", "importtime", "-m", "lungseg_monai", *arguments]
+    process = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    lines = process.stderr.splitlines()
+    process.stderr = [line for line in lines if not line.startswith("import time:")]
+    return process, {line.rpartition("|")[2].strip() for line in lines}
+
+
+def dice(first, second):
+    return 2 * (first & second).sum() / (first.sum() + second.sum())
+
+
+@pytest.fixture(scope="module")
+def chest():
+    return synthetic_chest()
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    return folder, *lungseg("demo", cwd=folder)
+
+
+def test_the_demo_finds_what_was_drawn(demo, chest):
+    folder, process, _ = demo
+    assert process.returncode == 0, process.stderr
+    case = folder / "demo/synthetic-chest"
+    lungs, infection = (read_mask(case / f"{name}.nii.gz", chest.scan) for name in ("lungs", "infection"))
+
+    assert dice(lungs == 1, chest.lungs == 1) > 0.9 and dice(lungs == 2, chest.lungs == 2) > 0.9
+    assert dice(infection > 0, chest.infection > 0) > 0.6
+    report = json.loads((case / "report.json").read_text())
+    assert f"{report['infection_ml']:.1f}" in process.stdout and "Results: demo/synthetic-chest" in process.stdout
+    assert process.stderr == ["1 to do, 0 finished before", "[1/1] synthetic-chest: done"]
+
+
+def test_the_command_leaves_out_monais_unused_imports(demo):
+    imported = demo[2]
+    assert "monai.transforms" in imported and not imported & {"ignite.engine.engine", "scipy.stats", "sympy"}
+
+
+def test_a_rerun_needs_no_torch_and_a_bad_file_gets_one_line(demo):
+    folder = demo[0]
+    (folder / "bad.nii").write_text("not a scan")
+
+    process, imported = lungseg("segment", "demo/synthetic-chest.nii.gz", "-o", "demo", cwd=folder)
+    assert process.returncode == 0 and "skipped" in process.stdout
+    assert "nibabel" in imported and "torch" not in imported
+
+    process, _ = lungseg("segment", "demo/synthetic-chest.nii.gz", "bad.nii", "-o", "demo", "-q", cwd=folder)
+    [line] = process.stderr
+    assert process.returncode == 1 and "bad.nii" in line and not (folder / "demo/bad").exists()
+
+
+def test_a_picture_through_the_command_and_the_python_call(chest, tmp_path, capsys):
+    grey = np.interp(chest.scan.hu[26], (-1350, 150), (0, 255)).round().astype(np.uint8)
+    Image.fromarray(grey).save(picture := tmp_path / "slice 1.2.png")
+
+    assert main(["segment", str(picture), "-o", str(tmp_path / "out"), "--window", "-1350", "150"]) == 0
+    assert "slice 1.2  done" in capsys.readouterr().out
+
+    [outcome] = lungseg_monai.segment(picture, tmp_path / "out", window=(-1350, 150), progress=False)
+    assert outcome.status == "skipped" and outcome.report["lung_ml"] is None
+    assert dice(np.array(Image.open(outcome.folder / "lungs.png")) > 0, chest.lungs[26] > 0) > 0.9
+
+    [outcome] = lungseg_monai.segment([picture], tmp_path / "out", window=(-1350, 150), uncertainty=True)
+    assert outcome.status == "done" and (outcome.folder / "uncertainty.png").exists()
