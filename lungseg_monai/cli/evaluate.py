@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from lungseg_monai.evaluation.entries import list_entries, seen_patients
+    from lungseg_monai.evaluation.entries import list_entries
     from lungseg_monai.evaluation.folder import FolderOfPredictions
     from lungseg_monai.evaluation.run import score_entries
     from lungseg_monai.evaluation.sheet import ScoreSheet
@@ -67,12 +67,7 @@ def run(args: argparse.Namespace) -> int:
     sheet = ScoreSheet(labels, binary=args.binary, classes_predicted=not folder, tolerance_mm=args.tolerance)
     score_entries(entries, predict, sheet, {"series": args.series, "window": args.window, "rescale": args.rescale})
     scores = sheet.scores
-    means = summarise(scores, "all cases" if args.split == "all" else f"{args.split} cases")
-    if args.split == "test":
-        seen = seen_patients(args.data)
-        if len(unseen := [score for score in scores if score.patient not in seen]) < len(scores):
-            sheet.note("Some test patients also have cases in the training or validation split; new patients do not.")
-            means += summarise(unseen, "new patients")
+    means = summarise(scores)
     print(format_summary(means, sheet.notes))
     if args.output:
         write_tables(args.output, scores, means, sheet.notes)

@@ -12,7 +12,6 @@ from lungseg_monai.scans.masks import read_mask
 from lungseg_monai.scans.scan import Scan
 
 Box = tuple[slice, slice, slice]
-_EVERYTHING: Box = (slice(None), slice(None), slice(None))
 _MOST_VALUES = 32
 
 
@@ -38,6 +37,7 @@ class Truth:
     Args:
         label: upright uint8, like ``lungs``.
         box: the part that is scored.
+        seen: whether this is a test case whose patient also has cases to train or validate on.
     """
 
     name: str
@@ -45,24 +45,28 @@ class Truth:
     label: np.ndarray
     grid: Grid
     lungs: np.ndarray | None = None
-    box: Box = _EVERYTHING
+    box: Box | None = None
+    seen: bool = False
 
 
 def read_truth(entry: Mapping[str, Any], scan: Scan) -> Truth:
-    """Read a datalist entry's masks. Its ``label_map``, such as ``{"1": 255}``, renumbers the label."""
+    """Read the masks of one of ``list_entries``. Its ``label_map``, such as ``{"1": 255}``, renumbers the label."""
     label = read_mask(entry["label"], scan)
     check_values(entry["label"], label, "Give a label map, with one value a class.")
     if entry.get("label_map"):
         table = np.arange(256, dtype=np.uint8)
         table[[int(value) for value in entry["label_map"]]] = list(entry["label_map"].values())
         label = table[label]
+    if not label[entry.get("box", ...)].size:
+        raise InputError(f"{entry['label']}: its box lies outside the image. Correct the table of patients.")
     return Truth(
         name=entry.get("name", scan.name),
         patient=str(entry["patient"]),
         label=label,
         grid=scan.grid,
-        lungs=read_mask(entry["lungs"], scan) if entry.get("lungs") not in (None, entry["label"]) else None,
-        box=entry.get("box", _EVERYTHING),
+        lungs=read_mask(entry["true_lungs"], scan) if "true_lungs" in entry else None,
+        box=entry.get("box"),
+        seen=entry.get("seen", False),
     )
 
 

@@ -12,32 +12,40 @@ from lungseg_monai.training.pairing import by_name, case_name
 _BOX = ("top", "left", "height", "width")
 
 
-def list_entries(path: Path, split: str, label: str) -> list[Entry]:
+def list_entries(dataset_dir: str | Path | None, section: str = "all", label: str = "labels") -> list[Entry]:
     """
-    A data set's entries, each with its ``name`` and, if the table of patients gives one, its ``box``. A folder of
-    labels alone gives entries with no ``image``.
+    As ``load_datalist``, with each entry's ``name``, its ``box`` if the table of patients gives one and, in the test
+    section, whether its patient was ``seen`` in the others. ``lungs`` becomes ``true_lungs``, so that no model gets
+    them. A folder of labels alone gives entries with no ``image``.
     """
+    if dataset_dir is None:
+        raise InputError("There is nothing to score. Give --dataset_dir a data set.")
+    path = Path(dataset_dir)
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder. Check the path.")
     table = read_table(path if path.is_dir() else path.parent)
     if path.is_file() or any((path / name).exists() for name in ("images", "imagesTr", "dataset.json")):
-        entries = load_datalist(path, split, label=label)
-    elif split == "all":
+        entries = load_datalist(path, section, label=label)
+    elif section == "all":
         entries = _labels_alone(path / label if (path / label).is_dir() else path, table)
     else:
-        raise InputError(f"{path}: holds labels alone, so it has no {split} split. Leave out --split.")
+        raise InputError(f"{path}: holds labels alone, so it has no {section} split. Leave out --split.")
     if not entries:
-        raise InputError(f"{path}: has no labelled case in the split '{split}'. Choose another --split.")
+        raise InputError(f"{path}: has no labelled case in the split '{section}'. Choose another --split.")
     names = [case_name(Path(entry.get("image", entry["label"]))) for entry in entries]
     counts = Counter(names)
+    seen = _seen_patients(path) if section == "test" else set()
     for entry, name in zip(entries, names, strict=True):
         entry["name"] = name if counts[name] == 1 else f"{Path(entry['image']).parent.name}-{name}"
+        entry["seen"] = entry["patient"] in seen
+        if (lungs := entry.pop("lungs", None)) and label != "lungs":
+            entry["true_lungs"] = lungs
         if all(table.get(name, {}).get(key) for key in _BOX):
             entry["box"] = _box(path, name, table[name])
     return entries
 
 
-def seen_patients(path: Path) -> set[str]:
+def _seen_patients(path: Path) -> set[str]:
     """The patients of a data set's training and validation cases."""
     sections = (load_datalist(path, section, validation_fraction=0) for section in ("training", "validation"))
     return {entry["patient"] for entries in sections for entry in entries}

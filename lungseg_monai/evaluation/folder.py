@@ -8,15 +8,16 @@ import numpy as np
 from lungseg_monai.errors import InputError
 from lungseg_monai.evaluation.case import Prediction, check_values
 from lungseg_monai.scans.masks import read_labels, read_mask
+from lungseg_monai.scans.names import safe_name
 from lungseg_monai.scans.scan import Scan
 from lungseg_monai.training.layouts import Entry
-from lungseg_monai.training.pairing import by_name, case_name
+from lungseg_monai.training.pairing import by_name
 
 
 class FolderOfPredictions:
     """
     Args:
-        folder: a file for each case, named as its image or its label; or the output of ``lungseg segment`` or
+        folder: a file for each case, named as its image; or the output of ``lungseg segment`` or
             ``lungseg few-shot``.
         entries: all of them must be there.
         stems: the names that the mask can have in a case's folder.
@@ -34,9 +35,9 @@ class FolderOfPredictions:
         faults: list[str] = []
         found, missing = by_name(folder, faults), []
         for entry in entries:
-            path = found.get(entry["name"])
-            if path is None and entry["name"].startswith(label := case_name(Path(entry["label"]))):
-                path = found.get(label)  # nnU-Net's predictions have no channel number
+            # `segment` makes names safe, and nnU-Net drops the channel number.
+            names = entry["name"], safe_name(entry["name"]), entry["name"].removesuffix("_0000")
+            path = next((found[name] for name in names if name in found), None)
             if path is not None and path.is_dir():
                 inside = by_name(path, faults)
                 path = next((inside[stem] for stem in stems if stem in inside), None)

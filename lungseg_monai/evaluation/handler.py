@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 from ignite.engine import Engine, Events
 
 from lungseg_monai.evaluation.case import Prediction, read_truth
 from lungseg_monai.evaluation.sheet import TOLERANCE_MM, ScoreSheet
 from lungseg_monai.evaluation.summary import summarise
 from lungseg_monai.evaluation.tables import format_summary, write_tables
+from lungseg_monai.inference.uncertainty import probability_maps
 
 
 class ScoreHandler:
@@ -17,9 +17,8 @@ class ScoreHandler:
     Prints and writes the tables of ``lungseg evaluate``, and puts the foreground's mean Dice in
     ``engine.state.metrics`` as ``val_mean_dice``.
 
-    ``engine.state.output`` is a case or a list of cases, each a dict with ``scan``, ``mask`` (the upright prediction),
-    ``label`` (a path) and ``patient``. It may also hold ``label_map``, ``probabilities`` (uint8 maps by class name) and
-    ``lungs`` (the upright mask inside which the model looked).
+    ``engine.state.output`` is a case or a list of cases: an entry of ``list_entries`` to which the bundle has added
+    ``scan`` and the upright ``mask``. An infection bundle adds ``lungs`` and its probabilities too.
 
     Args:
         labels: the classes' names by value, without background.
@@ -48,10 +47,10 @@ class ScoreHandler:
     def _add(self, engine: Engine) -> None:
         output = engine.state.output
         for case in output if isinstance(output, list) else [output]:
-            prediction = Prediction(
-                mask=np.asarray(case["mask"]), probabilities=case.get("probabilities"), lungs=case.get("lungs")
-            )
-            self.sheet.add(prediction, read_truth({**case, "lungs": None}, case["scan"]))
+            lungs = case.get("lungs") if self.sheet.whole != "lungs" else None
+            maps = probability_maps(case, self.labels) if lungs is not None and "frame" in case else None
+            prediction = Prediction(mask=case["mask"], probabilities=maps, lungs=lungs)
+            self.sheet.add(prediction, read_truth(case, case["scan"]))
 
     def _finish(self, engine: Engine) -> None:
         scores, notes = self.sheet.scores, self.sheet.notes

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from lungseg_monai.errors import InputError
 from lungseg_monai.evaluation.case import Prediction, read_truth
 from lungseg_monai.evaluation.sheet import ScoreSheet
 from lungseg_monai.scans.masks import read_labels
@@ -31,14 +30,7 @@ def score_entries(
     for entry in tqdm(entries, unit="case", leave=False, disable=None):
         scan = _read(entry, reading or {})
         truth = read_truth(entry, scan)
-        if "box" in entry:
-            if not truth.label[truth.box].size:
-                raise InputError(f"{entry['name']}: its box lies outside the image. Correct the table of patients.")
-            sheet.note("Each case that has a box in the data set's table is scored inside it.")
-        prediction = predict(entry, scan)
-        if prediction.note:
-            sheet.note(prediction.note)
-        sheet.add(prediction, truth)
+        sheet.add(predict(entry, scan), truth)
 
 
 def _read(entry: Entry, reading: Mapping[str, Any]) -> Scan:

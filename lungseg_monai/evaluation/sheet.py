@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import reduce
 from statistics import fmean
 
 import numpy as np
@@ -11,10 +10,12 @@ from lungseg_monai.evaluation.case import Prediction, Truth, values_in
 from lungseg_monai.evaluation.overlap import overlap
 from lungseg_monai.evaluation.sweep import stretch, structure, sweep
 from lungseg_monai.evaluation.whole_scan import surface_dice, volumes
-from lungseg_monai.inference.result import INFECTION_LABELS, LUNG_LABELS
+from lungseg_monai.inference.result import INFECTION_LABELS, LUNG_LABELS, UNKNOWN_CLASS
+from lungseg_monai.inference.uncertainty import infection_probability
 
-UNKNOWN_CLASS = 255
 TOLERANCE_MM = 3.0
+_IN_BOX = "Each case that has a box in the data set's table is scored inside it."
+_SEEN = "Some test patients also have cases in the training or validation split; the new patients do not."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class Score:
     patient: str
     label: str
     figures: dict[str, float]
+    seen: bool = False
 
 
 class ScoreSheet:
@@ -55,31 +57,31 @@ class ScoreSheet:
         self.tolerance_mm = tolerance_mm
         self._scores: list[Score] = []
         self._notes: list[str] = []
-        self._seen: dict[str, set[int]] = {"labels": set(), "predictions": set()}
+        self._values: dict[str, set[int]] = {"labels": set(), "predictions": set()}
 
     def add(self, prediction: Prediction, truth: Truth) -> None:
-        mask, label = prediction.mask[truth.box], truth.label[truth.box]
+        box = truth.box or ...
+        mask, label = prediction.mask[box], truth.label[box]
+        self._notes += [prediction.note, _IN_BOX if truth.box else "", _SEEN if truth.seen else ""]
         found, true = values_in(mask), values_in(label)
-        self._seen["predictions"] |= found
-        self._seen["labels"] |= true
-        maps = {name: values[truth.box] for name, values in (prediction.probabilities or {}).items()}
+        self._values["predictions"] |= found
+        self._values["labels"] |= true
+        maps = {name: values[box] for name, values in (prediction.probabilities or {}).items()}
         parts: dict[str, Collection[int]] = {self.whole: found | true if self.binary else self.foreground}
         if UNKNOWN_CLASS not in found | true:
             parts |= {name: [value] for value, name in self.classes.items()}
         lungs_ml = _lungs_ml(prediction, truth) if self.whole != "lungs" else None
         for name, values in parts.items():
             ours, theirs = _select(mask, found.intersection(values)), _select(label, true.intersection(values))
-            probability = reduce(_add_maps, maps.values()) if maps and name == self.whole else maps.get(name)
+            probability = infection_probability(maps) if maps and name == self.whole else maps.get(name)
             figures = overlap(ours, theirs) | _map_figures(ours, probability, theirs)
             if len(label) > 1 and truth.grid.measured:
                 figures |= volumes(ours, theirs, truth.grid, lungs_ml)
                 if "dice" in figures:
                     figures["surface_dice"] = surface_dice(ours, theirs, truth.grid, self.tolerance_mm)
-            self._scores.append(Score(case=truth.name, patient=truth.patient, label=name, figures=figures))
-
-    def note(self, text: str) -> None:
-        if text not in self._notes:
-            self._notes.append(text)
+            self._scores.append(
+                Score(case=truth.name, patient=truth.patient, label=name, figures=figures, seen=truth.seen)
+            )
 
     @property
     def scores(self) -> list[Score]:
@@ -89,11 +91,11 @@ class ScoreSheet:
     @property
     def notes(self) -> list[str]:
         """What a reader must know to understand the figures."""
-        notes = list(self._notes)
-        for side, values in self._seen.items():
+        notes = [note for note in dict.fromkeys(self._notes) if note]
+        for side, values in self._values.items():
             if not self.binary and (others := ", ".join(map(str, sorted(values - self.foreground)))):
                 notes.append(f"In the {side}, these values are no class and count as background: {others}.")
-        if self._scores and not self._seen["predictions"]:
+        if self._scores and not self._values["predictions"]:
             notes.append("Every prediction is empty. Check that masks were not given as probability maps.")
         if side := self._classless_side():
             notes.append(f"The {side} do not tell the classes apart, so they are scored only as {self.whole}.")
@@ -102,7 +104,7 @@ class ScoreSheet:
     def _classless_side(self) -> str:
         """A set in which no class but 1 occurs is taken for a binary one."""
         sides = ["labels"] if self.classes_predicted else ["labels", "predictions"]
-        return next((side for side in sides if self.classes and not (self._seen[side] - {1}) & set(self.classes)), "")
+        return next((side for side in sides if self.classes and not (self._values[side] - {1}) & set(self.classes)), "")
 
 
 def _name_of_whole(labels: dict[int, str]) -> str:
@@ -116,10 +118,6 @@ def _select(mask: np.ndarray, values: Collection[int]) -> np.ndarray:
     for value in values:
         selected |= mask == value
     return selected
-
-
-def _add_maps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return first + np.minimum(second, 255 - first)
 
 
 def _lungs_ml(prediction: Prediction, truth: Truth) -> tuple[float, float] | None:

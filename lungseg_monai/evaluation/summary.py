@@ -41,7 +41,13 @@ class Mean:
     patients: int
 
 
-def summarise(scores: Sequence[Score], group: str = "all cases") -> list[Mean]:
+def summarise(scores: Sequence[Score]) -> list[Mean]:
+    """The means over all cases and, if some of their patients were seen in training, over the other cases too."""
+    new = [score for score in scores if not score.seen]
+    return _means(scores, "all cases") + (_means(new, "new patients") if len(new) < len(scores) else [])
+
+
+def _means(scores: Sequence[Score], group: str) -> list[Mean]:
     means = []
     for label in dict.fromkeys(score.label for score in scores):
         for figure in FIGURES:

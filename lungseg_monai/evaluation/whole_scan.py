@@ -20,7 +20,7 @@ def surface_dice(mask: np.ndarray, truth: np.ndarray, grid: Grid, tolerance_mm: 
 
 
 def volumes(mask: np.ndarray, truth: np.ndarray, grid: Grid, lungs_ml: tuple[float, float] | None) -> dict[str, float]:
-    """Both volumes and their difference; with the predicted and the true lungs' volumes, the same in percent of lung."""
+    """Both volumes and their difference; given the predicted and the true lungs' volumes, also in percent."""
     found, true = (float(grid.slice_ml(array).sum()) for array in (mask, truth))
     figures = {"predicted_ml": found, "label_ml": true, "volume_error_ml": abs(found - true)}
     if lungs_ml is not None and all(lungs_ml):

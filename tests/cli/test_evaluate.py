@@ -103,3 +103,23 @@ def test_options_that_do_not_fit(slices, capsys, monkeypatch, options, message):
     monkeypatch.chdir(slices)
     assert main(["evaluate", ".", *options]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("bundle", ["infection", "lungs"])
+def test_a_model_scores_the_same_through_its_evaluate_config(scans, bundle):
+    from monai.bundle import run
+
+    from lungseg_monai.inference.locate import find_bundle
+
+    rows = evaluate(scans / "command", scans, "--bundle", bundle)
+    assert float(rows["a.1", bundle]["dice"]) > 0
+    configs = [str(find_bundle(bundle) / "configs" / name) for name in ("inference.json", "evaluate.json")]
+    run(
+        "evaluation",
+        config_file=configs,
+        logging_file=False,
+        dataset_dir=str(scans),
+        output_dir=str(scans / "config"),
+        **{"dataset#_target_": "lungseg_monai.evaluation.entries.list_entries"},
+    )
+    assert (scans / "config/cases.csv").read_bytes() == (scans / "command/cases.csv").read_bytes()

@@ -25,5 +25,5 @@ def test_the_published_table(data, tmp_path, method):
     assert main(["evaluate", str(data / "medseg"), *options, "-o", str(tmp_path)]) == 0
     rows = csv.DictReader((tmp_path / "summary.csv").read_text("utf-8-sig").splitlines())
     means = {(row["group"], row["figure"]): row for row in rows}
-    assert [float(means["test cases", name]["mean"]) for name in FIGURES] == pytest.approx(TABLE[method], abs=0.003)
-    assert [means[group, "mae"]["cases"] for group in ("test cases", "new patients")] == ["48", "20"]
+    assert [float(means["all cases", name]["mean"]) for name in FIGURES] == pytest.approx(TABLE[method], abs=0.003)
+    assert [means[group, "mae"]["cases"] for group in ("all cases", "new patients")] == ["48", "20"]
