@@ -1,7 +1,7 @@
 """The input of DBF-Net's second branch in training."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -46,3 +46,18 @@ class AddEnhancedCopy(Randomizable, Transform):
         enhancement = self.enhancements[self.R.randint(len(self.enhancements))]
         enhancement.draw(sample.shape[1:])
         return enhancement.apply(sample)
+
+
+class AddEnhancedCopyd(Randomizable, Transform):
+    """Applies :class:`AddEnhancedCopy`, which takes the further keyword arguments, to one key of a batch."""
+
+    def __init__(self, key: str = "image", **kwargs: Any) -> None:
+        self.key = key
+        self.transform = AddEnhancedCopy(**kwargs)
+
+    def set_random_state(self, seed: int | None = None, state: np.random.RandomState | None = None) -> Self:
+        self.transform.set_random_state(seed, state)
+        return self
+
+    def __call__(self, data: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        return {**data, self.key: self.transform(data[self.key])}

@@ -7,7 +7,7 @@ from monai.data import MetaTensor
 from monai.transforms import Compose
 from scipy.ndimage import binary_erosion
 
-from lungseg_monai.transforms.enhanced_copy import AddEnhancedCopy
+from lungseg_monai.transforms.enhanced_copy import AddEnhancedCopy, AddEnhancedCopyd
 from lungseg_monai.transforms.in_painting import RandInPainting, RandInPaintingd
 from lungseg_monai.transforms.local_shuffle import RandLocalShuffle, RandLocalShuffled
 from lungseg_monai.transforms.out_painting import RandOutPainting, RandOutPaintingd
@@ -137,7 +137,7 @@ def test_each_sample_of_a_batch_gets_its_own_copy():
     batch = image((1, 1, 32, 32)).repeat(40, 1, 1, 1)
     result = AddEnhancedCopy().set_random_state(0)(batch)
     assert torch.equal(result[:, :1], batch)
-    assert torch.equal(result, AddEnhancedCopy().set_random_state(0)(batch))
+    assert torch.equal(result, AddEnhancedCopyd().set_random_state(0)({"image": batch})["image"])
     fixed = look_up(batch[0, 0], bezier_table(FIXED_CONTROLS))
     others = [copy for copy in result[:, 1] if not torch.equal(copy, fixed)]
     assert 10 < len(others) == len(torch.stack(others).unique(dim=0)) < 30

@@ -1,0 +1,66 @@
+"""Each overlay of DBF-Net's study, through MONAI's own workflow, on a tiny data set."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from monai.bundle import create_workflow
+from PIL import Image
+
+from lungseg_monai.inference.bundle import Bundle
+from lungseg_monai.networks.blocks.aff import AFF
+from lungseg_monai.networks.blocks.fefp import FEFP
+from lungseg_monai.networks.blocks.ldc import LDC
+from lungseg_monai.networks.blocks.pyconv import PyConv
+from lungseg_monai.training.pseudo_labels import ProgressiveLabels
+
+ROOT = Path(__file__).parents[2]
+OVERLAYS = [
+    f"{part}/{path.stem}" for part in ("dbfnet", "baselines") for path in sorted(ROOT.glob(f"configs/{part}/*.json"))
+]
+# The blocks, and whether training adds an enhanced copy, where they are not the whole network's.
+ABLATIONS = {
+    "dbfnet/unet": (set(), False),
+    "dbfnet/unet_fefp": ({FEFP}, False),
+    "dbfnet/unet_fefp_enhanced": ({FEFP, AFF}, True),
+    "dbfnet/unet_fefp_ldc": ({FEFP, LDC}, False),
+    "dbfnet/no_enhancement": ({FEFP, LDC, AFF}, False),
+    "dbfnet/pyconv": ({PyConv, LDC, AFF}, True),
+} | {name: (set(), False) for name in OVERLAYS if name.startswith("baselines")}
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    root, random = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    for folder, values in {"images": 256, "labels": 3, "lungs": 2}.items():
+        (root / folder).mkdir()
+        for name in "abc":
+            Image.fromarray(random.integers(values, size=(64, 64), dtype=np.uint8)).save(root / folder / f"{name}.png")
+    return root
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_it_takes_a_step_and_leaves_a_bundle(overlay, dataset, tmp_path):
+    unlabelled = [{"image": str(dataset / "images/a.png"), "lungs": str(dataset / "lungs/a.png")}]
+    workflow = create_workflow(
+        config_file=[str(ROOT / "bundles/dbfnet/configs/train.json"), str(ROOT / f"configs/{overlay}.json")],
+        workflow_type="train",
+        logging_file=False,
+        dataset_dir=str(dataset),
+        output_dir=str(tmp_path),
+        **{"epochs": 1, "steps": 1, "batch_size": 2, "size": [32, 64], "patch": [32, 64], "device": "cpu"},
+        **{"unlabelled#data": unlabelled, "pseudo_labels#start": 0},
+    )
+    trainer = workflow.trainer
+    before = torch.nn.utils.parameters_to_vector(weight.contiguous() for weight in trainer.network.parameters())
+    workflow.run()
+    after = torch.nn.utils.parameters_to_vector(weight.contiguous() for weight in trainer.network.parameters())
+    assert not torch.equal(before, after)
+
+    blocks, enhanced = ABLATIONS.get(overlay, ({FEFP, LDC, AFF}, True))
+    network = Bundle(tmp_path, "cpu").parts["network"]
+    assert {type(module) for module in network.modules()} & {FEFP, LDC, AFF, PyConv} == blocks
+    assert trainer.state.output["image"].shape[1] == 1 + enhanced
+    assert (trainer.pseudo_labels is None) == (overlay == "dbfnet/no_pseudo_labels")
+    assert isinstance(trainer.pseudo_labels, ProgressiveLabels) == ("progressive" in overlay or "paper" in overlay)
