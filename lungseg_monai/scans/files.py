@@ -35,7 +35,7 @@ def split_extension(name: str) -> tuple[str, str]:
     return name[: len(name) - len(extension)], extension
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True, slots=True)
 class File:
     """The file at ``path`` or, with ``member``, that entry of the zip at ``path``."""
 
@@ -54,6 +54,21 @@ class File:
         """What the extension says. DICOM files often have none."""
         return FORMATS.get(split_extension(self.name)[1])
 
+    @property
+    def folder(self) -> "File":
+        """The folder, in a zip or not, or the zip that holds it."""
+        return File(self.path, self.member.rpartition("/")[0]) if self.member else File(self.path.parent)
+
+    @property
+    def folders(self) -> tuple["File", ...]:
+        """All that hold it, from the nearest up."""
+        return _lineage(self.folder)
+
+    def sibling(self, name: str) -> "File":
+        if self.member:
+            return File(self.path, self.member.removesuffix(self.name) + name)
+        return File(self.path.parent / name)
+
     def open(self) -> IO[bytes]:
         return open_zip(self.path).open(self.member) if self.member else self.path.open("rb")
 
@@ -64,6 +79,11 @@ class File:
             return entry.file_size, entry.CRC
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns
+
+
+@lru_cache(maxsize=256)
+def _lineage(folder: File) -> tuple[File, ...]:
+    return (folder,) if folder.folder == folder else (folder, *_lineage(folder.folder))
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:

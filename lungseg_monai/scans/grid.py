@@ -13,6 +13,9 @@ from nibabel import orientations
 
 _UPRIGHT = orientations.axcodes2ornt("SPL")
 
+SAME_VOXEL = 0.25
+"""Two grids are one if their voxels lie no further apart than this share of a voxel."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Grid:
@@ -46,6 +49,24 @@ class Grid:
     def to_stored(self, upright: np.ndarray) -> np.ndarray:
         """A view of an upright array in stored order. Axes after the third stay where they are."""
         return orientations.apply_orientation(upright, orientations.ornt_transform(_UPRIGHT, self._stored))
+
+    @property
+    def upright_shape(self) -> tuple[int, ...]:
+        return self.to_upright(np.broadcast_to(0, self.shape)).shape
+
+    @property
+    def upright_affine(self) -> np.ndarray:
+        """Upright index to RAS millimetres, at the mean step."""
+        return self.affine @ orientations.inv_ornt_aff(orientations.ornt_transform(self._stored, _UPRIGHT), self.shape)
+
+    def locate(self, points: np.ndarray) -> np.ndarray:
+        """The stored indices, with their fractions, of rows of RAS millimetres."""
+        indices = np.linalg.solve(self.affine[:3, :3], (points - self.affine[:3, 3]).T).T
+        if self.offsets is not None:
+            even = indices[:, 2]
+            beyond = even - even.clip(0, self.shape[2] - 1)
+            indices[:, 2] = np.interp(even * self._steps[2], self.offsets, np.arange(self.shape[2])) + beyond
+        return indices
 
     @cached_property
     def _steps(self) -> np.ndarray:

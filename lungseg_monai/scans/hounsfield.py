@@ -8,6 +8,7 @@ from lungseg_monai.errors import InputError
 
 AIR = -1024
 _INT16 = np.iinfo(np.int16)
+PADDING = _INT16.min
 Pair = tuple[float, float]
 
 
@@ -40,7 +41,7 @@ def scale_into(out: np.ndarray, values: np.ndarray, scaling: Pair) -> None:
         scaled += intercept
         np.rint(scaled, out=scaled)
         if values.dtype.kind == "f":
-            scaled[~np.isfinite(scaled)] = _INT16.min
+            scaled[~np.isfinite(scaled)] = PADDING
     np.clip(scaled, _INT16.min, _INT16.max, out=out, casting="unsafe")
 
 

@@ -1,12 +1,17 @@
 """Label masks, on their own grid or checked against a scan's."""
 
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from lungseg_monai.errors import InputError
+from lungseg_monai.scans.dicom.seg import read_seg, segment_names
 from lungseg_monai.scans.files import File
-from lungseg_monai.scans.grid import Grid
+from lungseg_monai.scans.grid import SAME_VOXEL, Grid
+from lungseg_monai.scans.itk_files import read_itk
 from lungseg_monai.scans.nifti import read_nifti
 from lungseg_monai.scans.picture import read_picture_labels
 from lungseg_monai.scans.scan import Scan
@@ -16,16 +21,65 @@ from lungseg_monai.scans.volume import Volume
 def read_labels(path: str | Path) -> tuple[np.ndarray, Grid]:
     """A mask file's labels as upright uint8, and its grid."""
     file = File(Path(path))
-    volume = read_picture_labels(file) if file.format == "picture" else read_nifti(file)
-    return _labels(file, volume), volume.grid
+    volume = _read_volume(file)
+    return read_seg(file, None) if volume is None else (_labels(file, volume), volume.grid)
 
 
-def read_mask(path: str | Path, scan: Scan) -> np.ndarray:
-    """A mask file's labels as upright uint8 with the shape of ``scan.hu``. A mask on another grid is refused."""
-    labels, grid = read_labels(path)
-    if labels.shape != scan.hu.shape:
-        raise InputError(f"{path}: the mask is {labels.shape}, but the scan {scan.name} is {scan.hu.shape}.")
-    return labels
+def read_mask(path: str | Path, scan: Scan, *, segments: Collection[int] | None = None) -> np.ndarray:
+    """A mask file's labels as upright uint8 with the shape of ``scan.hu``. A mask on another grid is refused.
+
+    Args:
+        segments: read only these labels. Of a DICOM SEG, this also gives what other segments overlap.
+    """
+    file = File(Path(path))
+    volume = _read_volume(file)
+    if volume is None:
+        return read_seg(file, scan, segments)[0]
+    if volume.format == "PNG" and volume.grid.shape == scan.grid.shape:
+        volume = replace(volume, grid=scan.grid)  # It was drawn on the one slice as that is stored.
+    labels = _labels(file, volume)
+    if segments is not None:
+        labels *= np.isin(labels, list(segments))
+    return _on_grid(file, labels, volume, scan)
+
+
+def read_segment_names(path: str | Path) -> dict[int, str]:
+    """The names of a DICOM SEG's segments, by number. Empty for a mask of another format."""
+    file = File(Path(path))
+    return segment_names(file) if file.format in ("dicom", None) else {}
+
+
+def _read_volume(file: File) -> Volume | None:
+    """None for what can only be DICOM."""
+    if file.path.is_dir() or file.format == "zip":
+        raise InputError(f"{file}: a mask is one file. Give NIfTI, NRRD, MetaImage, PNG or a DICOM Segmentation.")
+    if file.format == "picture":
+        return read_picture_labels(file)
+    if file.format == "itk":
+        return read_itk(file, labels=True)
+    return read_nifti(file) if file.format == "nifti" else None
+
+
+def _on_grid(file: File, labels: np.ndarray, volume: Volume, scan: Scan) -> np.ndarray:
+    cure = "Save the mask with the scan as its reference, or resample it to the scan."
+    if labels.shape != scan.hu.shape and not volume.cropped:
+        sizes = [" x ".join(map(str, array.shape[::-1])) for array in (labels, scan.hu)]
+        raise InputError(
+            f"{file}: is on another grid than the scan {scan.name}: {sizes[0]} voxels against {sizes[1]}. {cure}"
+        )
+    if labels.shape == scan.hu.shape and not (volume.grid.measured and scan.grid.measured):
+        return labels
+
+    corners = np.array([[*corner, 1] for corner in product(*((0, size - 1) for size in labels.shape))]).T
+    shifts = (np.linalg.solve(scan.grid.upright_affine, volume.grid.upright_affine) @ corners - corners)[:3]
+    start = shifts[:, 0].round().astype(int) * volume.cropped
+    end = start + labels.shape
+    if abs(shifts - start[:, None]).max() > SAME_VOXEL or start.min() < 0 or (end > scan.hu.shape).any():
+        raise InputError(
+            f"{file}: is on another grid than the scan {scan.name}: its origin, spacing or direction puts it up to "
+            f"{abs(shifts).max():.3g} voxels away. {cure}"
+        )
+    return np.pad(labels, list(zip(start, scan.hu.shape - end, strict=True))) if volume.cropped else labels
 
 
 def _labels(file: File, volume: Volume) -> np.ndarray:

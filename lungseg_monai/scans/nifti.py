@@ -9,7 +9,7 @@ from nibabel import Nifti1Header, Nifti2Header, aff2axcodes
 from lungseg_monai.errors import InputError
 from lungseg_monai.scans.files import File, reading
 from lungseg_monai.scans.grid import Grid
-from lungseg_monai.scans.volume import Volume, check_affine, spatial_shape
+from lungseg_monai.scans.volume import Volume, check_affine, identity_warnings, spatial_shape
 
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # By NIfTI's codes: metres and micrometres. No unit means millimetres.
 
@@ -69,15 +69,10 @@ def _affine(file: File, header: Any) -> tuple[np.ndarray, tuple[str, ...]]:
     affine[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
     check_affine(file, affine)
 
-    warnings = []
+    warnings = identity_warnings(affine)
     if sform is not None and qform is not None and (difference := _difference(sform, qform)):
-        warnings.append(f"The file's qform and sform disagree on {difference}. The sform was used.")
-    if np.array_equal(affine, np.eye(4)):
-        warnings.append(
-            "The file's affine is the identity, which programs write when they have lost the geometry. "
-            "If so, the millilitres and the sides are wrong."
-        )
-    return affine, tuple(warnings)
+        warnings += (f"The file's qform and sform disagree on {difference}. The sform was used.",)
+    return affine, warnings
 
 
 def _difference(sform: np.ndarray, qform: np.ndarray) -> str | None:

@@ -1,27 +1,63 @@
 """Any input to one checked scan."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from lungseg_monai.scans.files import File, split_extension
+from lungseg_monai.errors import InputError
+from lungseg_monai.scans.dicom.read import read_dicom
+from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.hounsfield import Pair, check_options, compose, to_hounsfield
+from lungseg_monai.scans.itk_files import read_itk
 from lungseg_monai.scans.nifti import read_nifti
 from lungseg_monai.scans.picture import read_picture
 from lungseg_monai.scans.scan import Scan
+from lungseg_monai.scans.source import Source
 
 
 def read_scan(
-    source: str | Path, *, series: str | None = None, window: Pair | None = None, rescale: Pair | None = None
+    source: Source | str | Path, *, series: str | None = None, window: Pair | None = None, rescale: Pair | None = None
 ) -> Scan:
+    """Read one case, or raise InputError.
+
+    Args:
+        source: from ``find_cases``, or the path of a file, folder or zip that holds one case.
+        series: the number or UID of the DICOM series to read, in place of the one that the rule would choose.
+        window: the HU of black and white, for a picture or for a volume that runs from 0 to 1 or to 255.
+        rescale: the slope and intercept that make HU of the file's values, after the file's own scaling.
+    """
     check_options(window, rescale)
-    file = File(Path(source))
-    name = split_extension(file.name)[0]
-    if file.format == "picture":
-        return read_picture(file, name=name, window=window, rescale=rescale)
-    volume = read_nifti(file)
+    if not isinstance(source, Source):
+        source = _only_case(source)
+    if source.problem:
+        raise InputError(source.problem)
+    if source.kind == "dicom":
+        wanted = source.series if series is None else series
+        scan = read_dicom(source, series=None if wanted is None else str(wanted), window=window, rescale=rescale)
+    elif source.files[0].format == "picture":
+        scan = read_picture(source.files[0], name=source.name, window=window, rescale=rescale)
+    else:
+        scan = _read_volume(source, window, rescale)
+    told = {} if rescale is None else {"rescale": list(rescale)}
+    return replace(scan, series=scan.series | told, warnings=scan.warnings + source.warnings)
+
+
+def _only_case(path: str | Path) -> Source:
+    first, *others = find_cases([path])
+    if others:
+        raise InputError(
+            f"{path}: holds {len(others) + 1} cases ({first.name}, {others[0].name}{' ...' if others[1:] else ''}), "
+            "where one is needed. Give the file or folder of one."
+        )
+    return first
+
+
+def _read_volume(source: Source, window: Pair | None, rescale: Pair | None) -> Scan:
+    file = source.files[0]
+    volume = read_nifti(file) if file.format == "nifti" else read_itk(file)
     upright = volume.grid.to_upright(volume.stored)
     hu, warnings = to_hounsfield(file, upright, scaling=compose(volume.scaling, rescale), window=window, in_place=True)
     return Scan(
-        name=name,
+        name=source.name,
         kind="volume",
         hu=hu,
         grid=volume.grid,

@@ -19,6 +19,7 @@ class Volume:
     Args:
         stored: the file's numbers, in stored order.
         scaling: the slope and intercept that the file says to apply to them.
+        cropped: whether its kind of file may leave out the empty margins of the grid that it was drawn on.
     """
 
     stored: np.ndarray
@@ -26,6 +27,7 @@ class Volume:
     format: str
     scaling: tuple[float, float] = (1.0, 0.0)
     warnings: tuple[str, ...] = ()
+    cropped: bool = False
 
 
 def spatial_shape(name: object, shape: Sequence[int]) -> tuple[int, int, int]:
@@ -51,3 +53,11 @@ def check_affine(name: object, affine: np.ndarray) -> None:
             f"{name}: its header gives voxels of {' x '.join(f'{step:.4g}' for step in steps)} mm, which no chest CT "
             "has. Correct the header's spacing or units."
         )
+
+
+def identity_warnings(affine: np.ndarray) -> tuple[str, ...]:
+    warning = (
+        "The file's affine is the identity, which programs write when they have lost the geometry. "
+        "If so, the millilitres and the sides are wrong."
+    )
+    return (warning,) if np.array_equal(affine, np.eye(4)) else ()

@@ -1,0 +1,1 @@
+"""DICOM files in: headers, series, geometry, pixels."""
