@@ -5,7 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-from lungseg_monai.cli.table import format_table, printable
+from lungseg_monai.cli.table import format_table
+from lungseg_monai.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,13 +1,13 @@
 """``cohort.csv``: a row for each case."""
 
-import csv
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lungseg_monai.inference.result import INFECTION_LABELS
 from lungseg_monai.reports.measurements import SIDES, ZONES
+from lungseg_monai.reports.spreadsheet import _inert, write_csv  # noqa: F401
 from lungseg_monai.reports.summary import FORMAT_VERSION, Report
 
 _FIGURES = ("lung_ml", "infection_ml", "ground_glass_ml", "consolidation_ml", "infection_percent")
@@ -28,13 +28,15 @@ _COLUMNS = (
     "report",
     "format_version",
 )
-# Where the decimal mark is a comma, Excel starts a new cell after a semicolon.
-_FORMULA_START = re.compile(r'(^|[;\t])(?=[\s"]*[=+@-])')
+_ALWAYS = ("case", "status", "reason", "warnings", "input", "format_version")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CohortRow:
-    """A finished case with the content of its ``report.json``, or a failed one with its reason."""
+    """A finished case with the content of its ``report.json``, or a failed one with its reason.
+
+    A report that is not of lungs and infection needs only ``warnings``, and ``classes`` with each one's ``ml``.
+    """
 
     case: str
     input: str = ""
@@ -43,42 +45,34 @@ class CohortRow:
 
 
 def write_cohort(rows: Iterable[CohortRow], path: Path) -> None:
-    """Write the table so that Excel reads it as UTF-8 and runs none of it. ``path`` is replaced only by a whole one."""
-    draft = path.with_name(f".{path.name}.part")
-    try:
-        with draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-            writer = csv.DictWriter(file, _COLUMNS)
-            writer.writeheader()
-            writer.writerows({column: _inert(value) for column, value in _cells(row).items()} for row in rows)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    """Classes that have no fixed column get one at the end. A table of such classes alone has no columns for lungs."""
+    table = [_cells(row) for row in rows]
+    done = [cells for cells in table if cells["status"] == "done"]
+    fixed = _ALWAYS if done and not any("lung_ml" in cells for cells in done) else _COLUMNS
+    write_csv(path, list(dict.fromkeys([*fixed, *(column for cells in done for column in cells)])), table)
 
 
 def _cells(row: CohortRow) -> dict[str, Any]:
-    cells = {"case": row.case, "input": row.input, "format_version": FORMAT_VERSION}
+    cells: dict[str, Any] = {"case": row.case, "input": row.input, "format_version": FORMAT_VERSION}
     report = row.report
     if report is None:
         return cells | {"status": "failed", "reason": row.reason}
-    cells |= {figure: report[figure] for figure in _FIGURES}
+    cells |= {"status": "done", "warnings": " | ".join(report["warnings"])}
+    fixed: tuple[str, ...] = ()
+    if "sides" in report:
+        fixed = ("infection", *INFECTION_LABELS.values())
+        cells |= _lung_cells(report) | {"report": f"{row.case}/report.html"}
+    return cells | {
+        f"class_{name}_ml": values["ml"] for name, values in report.get("classes", {}).items() if name not in fixed
+    }
+
+
+def _lung_cells(report: Report) -> dict[str, Any]:
+    cells = {figure: report[figure] for figure in _FIGURES} | {"partial": "yes" if report["partial"] else "no"}
     for side, figures in report["sides"].items():
         cells |= {f"{side}_{figure}": figures[figure] for figure in _FIGURES}
         for zone, inside in (figures["zones"] or {}).items():
             cells[f"{side}_{zone}_infection_percent"] = inside["infection_percent"]
     if report["ranges"] and report["ranges"]["infection"]["ml"]:
         cells["infection_ml_low"], cells["infection_ml_high"] = report["ranges"]["infection"]["ml"]
-    for role in report["models"].keys() & {"lungs", "infection"}:
-        cells[f"{role}_model"] = "{name} {version}".format(**report["models"][role])
-    return cells | {
-        "status": "done",
-        "partial": "yes" if report["partial"] else "no",
-        "warnings": " | ".join(report["warnings"]),
-        "report": f"{row.case}/report.html",
-    }
-
-
-def _inert(value: Any) -> Any:
-    """Text on one line, with an apostrophe in front if a spreadsheet would take it for a formula."""
-    if not isinstance(value, str):
-        return value
-    return _FORMULA_START.sub(r"\1'", " ".join(value.splitlines()))
+    return cells | {f"{role}_model": "{name} {version}".format(**model) for role, model in report["models"].items()}

@@ -1,5 +1,6 @@
 """The frames of a binary Segmentation, in little time and memory."""
 
+import struct
 from collections.abc import Sequence
 from io import BytesIO
 from typing import Any
@@ -15,6 +16,7 @@ from pydicom.tag import Tag
 from lungseg_monai.reports.dicom_source import Plane, decimals
 
 _PER_FRAME = Tag("PerFrameFunctionalGroupsSequence")
+_RANKS = struct.Struct("<2L")
 
 
 def set_frames(seg: Dataset, masks: Sequence[tuple[np.ndarray, int]], sources: Sequence[Plane]) -> None:
@@ -66,9 +68,10 @@ def _groups(derivation: Dataset, frames: list[tuple[int, int]], sources: Sequenc
         position = _item(ImagePositionPatient=decimals(source.position))
         slices[index] = rank, _encode(DerivationImageSequence=[derivation]), _encode(PlanePositionSequence=[position])
     items = []
+    content_head = _encode(FrameContentSequence=[_item(DimensionIndexValues=[0, 0])])[: -_RANKS.size]
     for segment, index in frames:
         (segment_rank, identification), (slice_rank, origin, place) = segments[segment], slices[index]
-        content = _encode(FrameContentSequence=[_item(DimensionIndexValues=[segment_rank, slice_rank])])
+        content = content_head + _RANKS.pack(segment_rank, slice_rank)
         items.append(itemize_fragment(origin + content + place + identification))  # In the order of their tags.
     return b"".join(items)
 

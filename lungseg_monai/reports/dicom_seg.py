@@ -19,7 +19,10 @@ _SERIES_NUMBER = 9001
 
 
 def write_seg(result: Segmentation, path: Path) -> Dataset:
-    """Segments 1 and 2 are the whole right and left lung. The classes of infection follow, and overlap them."""
+    """Segments 1 and 2 are the whole right and left lung. The classes of infection follow, and overlap them.
+
+    Returns what was written, less its pixels.
+    """
     scan, sources = result.scan, planes(result.scan)
     image = stand_in(scan, sources[0])
     descriptions = _descriptions(result)
@@ -39,6 +42,7 @@ def write_seg(result: Segmentation, path: Path) -> Dataset:
     seg.SegmentsOverlap = "YES" if result.infection.max() else "NO"
     set_frames(seg, masks, sources)
     seg.save_as(path)
+    del seg.PixelData
     return seg
 
 

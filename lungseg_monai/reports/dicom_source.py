@@ -17,6 +17,7 @@ from lungseg_monai.reports.summary import SOFTWARE
 from lungseg_monai.scans.dicom.frames import group
 from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.volume import LPS_TO_RAS
+from lungseg_monai.text import printable
 
 _REQUIRED = ("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName")
 _REQUIRED += ("StudyID", "StudyDate", "StudyTime", "AccessionNumber")
@@ -119,5 +120,4 @@ def decimals(values: Any) -> list[str]:
 
 def short_text(text: str) -> str:
     """Any text as one value of DICOM's Long String."""
-    words = "".join(character if character.isprintable() and character != "\\" else " " for character in text)
-    return words.encode()[:64].decode(errors="ignore").strip() or "unnamed"
+    return printable(text).replace("\\", "/").encode()[:64].decode(errors="ignore").strip() or "unnamed"

@@ -21,6 +21,7 @@ from lungseg_monai.reports.dicom_codes import (
 from lungseg_monai.reports.dicom_source import copy_patient_and_study, derived_uid, new_instance, planes, stand_in
 from lungseg_monai.reports.summary import NOTICE, SOFTWARE, Report
 from lungseg_monai.scans.scan import Scan
+from lungseg_monai.text import printable
 
 _SERIES_NUMBER = 9002
 
@@ -107,8 +108,7 @@ def _extent(ml: float, percent: float | None, side: str | None = None, zone: str
 def _comments(texts: list[str]) -> sr.ContainerContentItem:
     name = Code("C0034375", "UMLS", "Qualitative Evaluations")
     container = sr.ContainerContentItem(name, relationship_type="CONTAINS")
-    printable = ("".join(filter(str.isprintable, text)) for text in texts)
     container.ContentSequence = sr.ContentSequence(
-        [sr.TextContentItem(codes.DCM.Comment, text, relationship_type="CONTAINS") for text in printable]
+        [sr.TextContentItem(codes.DCM.Comment, printable(text), relationship_type="CONTAINS") for text in texts]
     )
     return container

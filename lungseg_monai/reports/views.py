@@ -86,7 +86,7 @@ class Views:
         """The grey picture, lung mask and palette entries of a plane whose rows run along the axis ``down``."""
 
         def cut(array: np.ndarray) -> np.ndarray:
-            return plane_of(array)[self._crop[down]][:: 1 if down else -1, self._crop[2]]
+            return np.ascontiguousarray(plane_of(array)[self._crop[down]][:: 1 if down else -1, self._crop[2]])
 
         hu = cut(self._result.scan.hu)
         lengths = np.array([self._lengths[2], self._lengths[down]])

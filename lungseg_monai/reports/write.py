@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lungseg_monai.inference.result import LUNG_LABELS, Segmentation
+from lungseg_monai.reports.dicom_source import can_be_referenced
 from lungseg_monai.reports.html_report import write_html
 from lungseg_monai.reports.masks import write_map, write_mask
 from lungseg_monai.reports.measurements import measure
 from lungseg_monai.reports.page import Page
 from lungseg_monai.reports.summary import Report, summarise
-from lungseg_monai.scans.scan import Scan
 
 
 def write_results(result: Segmentation, folder: Path, *, case: str | None = None) -> Report:
@@ -22,7 +22,7 @@ def write_results(result: Segmentation, folder: Path, *, case: str | None = None
     """
     measured = measure(result)
     report = summarise(result, measured, case or result.scan.name)
-    has_dicom = result.scan.kind == "dicom" and _suits_dicom(result.scan)
+    has_dicom = result.scan.kind == "dicom" and result.scan.grid.measured and can_be_referenced(result.scan)
     if result.scan.kind == "dicom" and not has_dicom:
         report["warnings"].append(
             "No seg.dcm or sr.dcm was written: the images lack their spacing or UIDs of their own. "
@@ -39,12 +39,6 @@ def write_results(result: Segmentation, folder: Path, *, case: str | None = None
     text = json.dumps(report, indent=2, allow_nan=False)
     (folder / "report.json").write_text(text + "\n", encoding="utf-8")
     return json.loads(text)
-
-
-def _suits_dicom(scan: Scan) -> bool:
-    from lungseg_monai.reports.dicom_source import can_be_referenced
-
-    return scan.grid.measured and can_be_referenced(scan)
 
 
 def _write_documents(result: Segmentation, page: Page, folder: Path, *, dicom: bool) -> None:

@@ -4,6 +4,7 @@ import pytest
 
 from lungseg_monai.reports.cohort_table import CohortRow, write_cohort
 from lungseg_monai.reports.measurements import measure
+from lungseg_monai.reports.spreadsheet import write_csv
 from lungseg_monai.reports.summary import summarise
 from tests.reports.phantom import picture, segmentation
 
@@ -29,6 +30,14 @@ def test_done_and_failed_cases_each_have_a_row(tmp_path):
     assert (bad["status"], bad["reason"], bad["infection_percent"]) == ("failed", 'not "CT", but MR', "")
 
 
+def test_other_classes_get_columns_of_their_own(tmp_path):
+    (row,) = table([done("a", segmentation(labels={1: "fibrosis", 2: "consolidation"}))], tmp_path)
+    assert (row["class_fibrosis_ml"], row["ground_glass_ml"], row["consolidation_ml"]) == ("30.0", "", "12.0")
+    (row,) = table([CohortRow(case="a", report={"warnings": [], "classes": {"effusion": {"ml": 5}}})], tmp_path)
+    assert row["class_effusion_ml"] == "5"
+    assert "lung_ml" not in row
+
+
 @pytest.mark.parametrize(
     ("text", "cell"),
     [("=1+1", "'=1+1"), (" +1", "' +1"), ("-a", "'-a"), ("\r@a", "' @a"), ("a;=1", "a;'=1"), ("a-b=c", "a-b=c")],
@@ -40,11 +49,11 @@ def test_text_never_becomes_a_formula(tmp_path, text, cell):
 
 def test_a_failed_write_leaves_the_old_table(tmp_path):
     def rows():
-        yield CohortRow(case="new")
+        yield {"case": "new"}
         raise OSError("No space left on device")
 
     table([CohortRow(case="old")], tmp_path)
     with pytest.raises(OSError):
-        write_cohort(rows(), tmp_path / "cohort.csv")
+        write_csv(tmp_path / "cohort.csv", ["case"], rows())
     (path,) = tmp_path.iterdir()
     assert "old,failed" in path.read_text("utf-8")

@@ -125,6 +125,13 @@ def test_the_seg_has_the_sources_geometry(case, kind):
     assert shared.PixelMeasuresSequence[0].PixelSpacing == pytest.approx(list(source.PixelSpacing), abs=1e-5)
 
 
+def test_frames_are_indexed_by_segment_and_position(case):
+    frames = pydicom.dcmread(case("axial")[1] / "seg.dcm").PerFrameFunctionalGroupsSequence
+    slices = {1: range(1, 10), 2: range(3, 9), 3: range(7, 10), 4: range(3, 5)}
+    expected = [[segment, rank] for segment, ranks in slices.items() for rank in ranks]
+    assert [frame.FrameContentSequence[0].DimensionIndexValues for frame in frames] == expected
+
+
 def test_segments_have_codes_and_colours(case):
     right, left, ground_glass, consolidation = hd.seg.segread(case("axial")[1] / "seg.dcm").SegmentSequence
     for lung, side in ((right, "Right"), (left, "Left")):
