@@ -1,13 +1,18 @@
 """Where a bundle is and what it is, without loading torch."""
 
-import hashlib
 import json
+import zipfile
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from lungseg_monai.cohort.receipt import checksum
 from lungseg_monai.errors import InputError
 from lungseg_monai.inference.result import ModelInfo
+from lungseg_monai.sharing.archive import DAMAGE, check_size, unpack
+from lungseg_monai.sharing.guard import check_bundle
+from lungseg_monai.sharing.manifest import MANIFEST, WEIGHTS, Manifest
 
 FORMAT = 1
 SHIPPED = Path(str(resources.files("lungseg_monai.bundles"))).resolve()
@@ -18,15 +23,35 @@ def shipped_names() -> list[str]:
 
 
 def find_bundle(name_or_path: str | Path, trust: bool = False) -> Path:
-    """The folder of a shipped bundle's name, or of a path. A shipped name wins over a folder of that name."""
+    """The folder of a shipped bundle's name, of a folder, or of a zip that ``lungseg pack`` wrote.
+
+    A shipped name wins over a folder of that name. A packed bundle must match its checksums and the installed
+    versions. Unless ``trust`` is given, a bundle that is not shipped may only name classes that are known to be safe.
+    """
     if name_or_path in shipped_names():
         return SHIPPED / name_or_path
-    folder = Path(name_or_path).resolve()
-    if not (folder / "configs" / "inference.json").is_file():
+    root, shown = Path(name_or_path).resolve(), str(name_or_path)
+    if root.is_file():
+        root = unpack(root, shown)
+    elif (root / MANIFEST).is_file() and (changed := Manifest.load(root, shown).changed_file(root)):
         raise InputError(
-            f"{name_or_path}: is no bundle; give a bundle's folder or one of {', '.join(shipped_names())}."
+            f"{shown}: {changed} is missing or fails its checksum; "
+            f"unpack the bundle again or, if you changed it on purpose, delete its {MANIFEST}."
         )
-    return folder
+    if not (root / "configs" / "inference.json").is_file():
+        raise InputError(
+            f"{shown}: is no bundle; give a bundle's folder or zip, or one of {', '.join(shipped_names())}."
+        )
+    if not trust and root not in (SHIPPED / name for name in shipped_names()):
+        check_bundle(root, shown)
+        _check_weights_size(root, shown)
+    return root
+
+
+def _check_weights_size(root: Path, shown: str) -> None:
+    """The weights are a zip too. If they are missing or damaged, loading them says so."""
+    with suppress(OSError, *DAMAGE), zipfile.ZipFile(root / WEIGHTS) as weights:
+        check_size(weights.infolist(), f"{shown}: {WEIGHTS}")
 
 
 def read_metadata(bundle: Path) -> dict[str, Any]:
@@ -35,14 +60,15 @@ def read_metadata(bundle: Path) -> dict[str, Any]:
         metadata = json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot be read; copy the bundle again.") from error
-    if metadata.get("lungseg_format") != FORMAT:
+    if not isinstance(metadata, dict) or metadata.get("lungseg_format") != FORMAT:
         raise InputError(f"{path}: is not of bundle format {FORMAT}; use the lungseg-monai release that made it.")
+    if not all(isinstance(metadata.get(key), str) for key in ("name", "version")):
+        raise InputError(f"{path}: lacks the model's name or version; add both, as text.")
     return metadata
 
 
 def model_info(bundle: Path) -> ModelInfo:
-    metadata, weights = read_metadata(bundle), bundle / "models" / "model.pt"
+    metadata, weights = read_metadata(bundle), bundle / WEIGHTS
     if not weights.is_file():
         raise InputError(f"{weights}: no such weights file; train the bundle, or copy it again.")
-    digest = hashlib.sha256(weights.read_bytes()).hexdigest()
-    return ModelInfo(name=metadata["name"], version=metadata["version"], sha256=digest)
+    return ModelInfo(name=metadata["name"], version=metadata["version"], sha256=checksum(weights))

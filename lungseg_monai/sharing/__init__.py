@@ -1,0 +1,1 @@
+"""Bundles that travel: packing, unpacking, and the checks on one from elsewhere."""
