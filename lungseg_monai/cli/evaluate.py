@@ -55,12 +55,10 @@ def run(args: argparse.Namespace) -> int:
     folder = args.masks or args.maps
     model = None if folder else _model(args)
     labels = model.labels if model else _labels_of_files(args)
-    lungs = labels == LUNG_LABELS
-    entries = list_entries(args.data, args.split, "lungs" if lungs else "labels")
+    entries = list_entries(args.data, args.split, "lungs" if labels == LUNG_LABELS else "labels")
     if model and "image" not in entries[0]:
         raise InputError(f"{args.data}: has no images/ for the model to segment. Add them, or give --masks.")
-    stems, map_of = ["lungs"] if lungs else ["infection", "mask"], next(iter(labels.items())) if args.maps else None
-    predict = model or FolderOfPredictions(folder, entries, stems, map_of)
+    predict = model or FolderOfPredictions(folder, entries, labels, maps=bool(args.maps))
     if args.output:
         args.output.mkdir(parents=True, exist_ok=True)
 

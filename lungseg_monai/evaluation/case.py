@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from lungseg_monai.errors import InputError
+from lungseg_monai.evaluation.segments import read_classes
+from lungseg_monai.inference.result import LUNG_LABELS
 from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.masks import read_mask
 from lungseg_monai.scans.scan import Scan
@@ -49,9 +51,9 @@ class Truth:
     seen: bool = False
 
 
-def read_truth(entry: Mapping[str, Any], scan: Scan) -> Truth:
+def read_truth(entry: Mapping[str, Any], scan: Scan, labels: Mapping[int, str]) -> Truth:
     """Read the masks of one of ``list_entries``. Its ``label_map``, such as ``{"1": 255}``, renumbers the label."""
-    label = read_mask(entry["label"], scan)
+    label = read_mask(entry["label"], scan) if entry.get("label_map") else read_classes(entry["label"], scan, labels)
     check_values(entry["label"], label, "Give a label map, with one value a class.")
     if entry.get("label_map"):
         table = np.arange(256, dtype=np.uint8)
@@ -64,7 +66,7 @@ def read_truth(entry: Mapping[str, Any], scan: Scan) -> Truth:
         patient=str(entry["patient"]),
         label=label,
         grid=scan.grid,
-        lungs=read_mask(entry["true_lungs"], scan) if "true_lungs" in entry else None,
+        lungs=read_classes(entry["true_lungs"], scan, LUNG_LABELS) if "true_lungs" in entry else None,
         box=entry.get("box"),
         seen=entry.get("seen", False),
     )

@@ -1,12 +1,14 @@
 """Predictions that are already in files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from lungseg_monai.errors import InputError
 from lungseg_monai.evaluation.case import Prediction, check_values
+from lungseg_monai.evaluation.segments import read_classes
+from lungseg_monai.inference.result import LUNG_LABELS
 from lungseg_monai.scans.masks import read_labels, read_mask
 from lungseg_monai.scans.names import safe_name
 from lungseg_monai.scans.scan import Scan
@@ -20,16 +22,15 @@ class FolderOfPredictions:
         folder: a file for each case, named as its image; or the output of ``lungseg segment`` or
             ``lungseg few-shot``.
         entries: all of them must be there.
-        stems: the names that the mask can have in a case's folder.
-        map_of: if the files are 8-bit probability maps, the value and the name of their class.
+        labels: the classes' names by value.
+        maps: whether the files are 8-bit probability maps, of the one class.
     """
 
-    def __init__(
-        self, folder: Path, entries: Sequence[Entry], stems: Sequence[str], map_of: tuple[int, str] | None = None
-    ) -> None:
+    def __init__(self, folder: Path, entries: Sequence[Entry], labels: Mapping[int, str], maps: bool = False) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder}: is not a folder. Give the folder that holds the predictions.")
-        self.map_of = map_of
+        self.labels, self.maps = labels, maps
+        stems = ["lungs"] if labels == LUNG_LABELS else ["infection", "mask"]
         self.paths: dict[str, Path] = {}
         self.lungs: dict[str, Path] = {}
         faults: list[str] = []
@@ -54,19 +55,19 @@ class FolderOfPredictions:
 
     def __call__(self, entry: Entry, scan: Scan) -> Prediction:
         path, lungs = self.paths[entry["name"]], self.lungs.get(entry["name"])
-        values = _read(path, entry, scan)
-        if self.map_of is None:
+        values = _read(path, entry, scan, self.labels)
+        if not self.maps:
             check_values(path, values, "If these are probability maps, give them by --maps.")
             return Prediction(mask=values, lungs=None if lungs is None else read_mask(lungs, scan))
-        value, name = self.map_of
+        ((value, name),) = self.labels.items()
         return Prediction(mask=(values >= 128) * np.uint8(value), probabilities={name: values})
 
 
-def _read(path: Path, entry: Entry, scan: Scan) -> np.ndarray:
+def _read(path: Path, entry: Entry, scan: Scan, labels: Mapping[int, str]) -> np.ndarray:
     """A picture may cover only the case's box, as the benchmark's published predictions do."""
     if "box" in entry and scan.kind == "picture":
         values, whole = read_labels(path)[0], np.zeros(scan.hu.shape, np.uint8)
         if values.shape == whole[entry["box"]].shape:
             whole[entry["box"]] = values
             return whole
-    return read_mask(path, scan)
+    return read_classes(path, scan, labels)

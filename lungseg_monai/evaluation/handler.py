@@ -50,7 +50,7 @@ class ScoreHandler:
             lungs = case.get("lungs") if self.sheet.whole != "lungs" else None
             maps = probability_maps(case, self.labels) if lungs is not None and "frame" in case else None
             prediction = Prediction(mask=case["mask"], probabilities=maps, lungs=lungs)
-            self.sheet.add(prediction, read_truth(case, case["scan"]))
+            self.sheet.add(prediction, read_truth(case, case["scan"], self.labels))
 
     def _finish(self, engine: Engine) -> None:
         scores, notes = self.sheet.scores, self.sheet.notes

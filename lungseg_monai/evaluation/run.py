@@ -29,7 +29,7 @@ def score_entries(
     """
     for entry in tqdm(entries, unit="case", leave=False, disable=None):
         scan = _read(entry, reading or {})
-        truth = read_truth(entry, scan)
+        truth = read_truth(entry, scan, sheet.labels)
         sheet.add(predict(entry, scan), truth)
 
 

@@ -1,6 +1,5 @@
 """The scores as a table for the terminal, and as ``cases.csv`` and ``summary.csv``."""
 
-import csv
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -10,7 +9,7 @@ from lungseg_monai.cli.table import format_table, printable
 from lungseg_monai.evaluation.sheet import Score
 from lungseg_monai.evaluation.summary import FIGURES, Mean
 from lungseg_monai.files import replacing
-from lungseg_monai.reports.cohort_table import _inert
+from lungseg_monai.reports.spreadsheet import write_csv
 
 FORMAT_VERSION = 1
 _VOLUMES = ("predicted_ml", "label_ml", "predicted_percent", "label_percent")
@@ -53,9 +52,5 @@ def write_tables(folder: Path, scores: Sequence[Score], means: Sequence[Mean], n
 
 
 def _write(path: Path, columns: list[str], rows: Iterable[dict[str, Any]]) -> None:
-    with replacing(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.DictWriter(file, [*columns, "format_version"])
-        writer.writeheader()
-        for row in rows:
-            cells = {key: round(value, 6) if isinstance(value, float) else _inert(value) for key, value in row.items()}
-            writer.writerow(cells | {"format_version": FORMAT_VERSION})
+    rounded = ({key: round(cell, 6) if isinstance(cell, float) else cell for key, cell in row.items()} for row in rows)
+    write_csv(path, [*columns, "format_version"], (row | {"format_version": FORMAT_VERSION} for row in rounded))

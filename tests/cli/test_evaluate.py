@@ -2,12 +2,19 @@ import csv
 
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
+from monai.bundle import run
 from PIL import Image
 
 from lungseg_monai.cli.main import main
+from lungseg_monai.inference.locate import find_bundle
+from lungseg_monai.inference.result import ModelInfo, Segmentation
 from lungseg_monai.reports.masks import write_mask
+from lungseg_monai.reports.write import write_results
+from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
+from tests.dicom_files import write_series
 
 
 def evaluate(out, *arguments):
@@ -63,6 +70,28 @@ def test_labels_alone_against_masks_in_another_axis_order(scans):
     assert evaluate(scans / "out", scans / "labels", "--masks", scans / "flat")["a.1", "consolidation"]["dice"] == "1.0"
 
 
+def test_a_dicom_folder_with_a_seg_as_its_label(tmp_path, chest, capsys):
+    for folder in ("images", "labels", "results/a"):
+        (tmp_path / folder).mkdir(parents=True)
+    scan = read_scan(write_series(tmp_path / "images/a", chest.scan.hu, spacing=(25, 5.6, 4.5)))
+    models = dict.fromkeys(["lungs", "infection"], ModelInfo(name="m", version="1", sha256="0" * 64))
+    result = Segmentation(scan=scan, lungs=chest.lungs, infection=chest.infection, models=models)
+    write_results(result, tmp_path / "results/a")
+    (tmp_path / "results/a/seg.dcm").rename(tmp_path / "labels/a.dcm")
+    rows = evaluate(tmp_path / "out", tmp_path, "--masks", tmp_path / "results")
+    assert [row["dice"] for row in rows.values()] == ["1.0"] * 3
+
+    (tmp_path / "labels").rename(tmp_path / "lungs")
+    rows = evaluate(tmp_path / "out", tmp_path, "--masks", tmp_path / "results", "--lungs")
+    assert [row["dice"] for row in rows.values()] == ["1.0"] * 3
+
+    seg = pydicom.dcmread(tmp_path / "lungs/a.dcm")
+    seg.SegmentSequence[2].SegmentLabel = "Haze"
+    seg.save_as(tmp_path / "lungs/a.dcm")
+    assert main(["evaluate", str(tmp_path), "--masks", str(tmp_path / "results"), "--lungs"]) == 1
+    assert "'Haze'" in capsys.readouterr().err
+
+
 def test_names_stay_text_in_a_spreadsheet(slices, capsys):
     assert ("'=a", "infection") in evaluate(slices / "out", slices, "--masks", slices / "masks")
     assert "do not tell the classes apart" in capsys.readouterr().out
@@ -107,10 +136,6 @@ def test_options_that_do_not_fit(slices, capsys, monkeypatch, options, message):
 
 @pytest.mark.parametrize("bundle", ["infection", "lungs"])
 def test_a_model_scores_the_same_through_its_evaluate_config(scans, bundle):
-    from monai.bundle import run
-
-    from lungseg_monai.inference.locate import find_bundle
-
     rows = evaluate(scans / "command", scans, "--bundle", bundle)
     assert float(rows["a.1", bundle]["dice"]) > 0
     configs = [str(find_bundle(bundle) / "configs" / name) for name in ("inference.json", "evaluate.json")]
@@ -120,6 +145,14 @@ def test_a_model_scores_the_same_through_its_evaluate_config(scans, bundle):
         logging_file=False,
         dataset_dir=str(scans),
         output_dir=str(scans / "config"),
-        **{"dataset#_target_": "lungseg_monai.evaluation.entries.list_entries"},
     )
     assert (scans / "config/cases.csv").read_bytes() == (scans / "command/cases.csv").read_bytes()
+
+
+def test_a_scan_that_the_model_refuses_counts_as_a_miss(slices, capsys):
+    (slices / "images").mkdir()
+    for name in ("=a", "b"):
+        Image.new("L", (128, 128), 215).save(slices / "images" / f"{name}.png")
+        Image.new("L", (128, 128), 1).save(slices / "labels" / f"{name}.png")
+    assert evaluate(slices / "out", slices)["b", "infection"]["dice"] == "0.0"
+    assert "The model refused b" in capsys.readouterr().out
