@@ -7,7 +7,7 @@ from typing import Any
 
 from lungseg_monai.inference.result import INFECTION_LABELS
 from lungseg_monai.reports.measurements import SIDES, ZONES
-from lungseg_monai.reports.spreadsheet import _inert, write_csv  # noqa: F401
+from lungseg_monai.reports.spreadsheet import write_csv
 from lungseg_monai.reports.summary import FORMAT_VERSION, Report
 
 _FIGURES = ("lung_ml", "infection_ml", "ground_glass_ml", "consolidation_ml", "infection_percent")

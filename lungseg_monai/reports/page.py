@@ -15,6 +15,7 @@ from lungseg_monai.scans.scan import LUNG_WINDOW, Scan
 
 TITLE = "Lung involvement on chest CT"
 _KEY_SLICES = 6
+_SPELLINGS = {"uid": "UID", "hu": "HU", "mm": "(mm)", "number": "series number"}
 
 
 @dataclass(frozen=True)
@@ -144,8 +145,7 @@ def _slice_names(scan: Scan) -> list[str]:
 
 
 def _heading(key: str) -> str:
-    words = [word.upper() if word in ("uid", "hu") else word for word in key.split("_")]
-    return capital(" ".join(words))
+    return capital(" ".join(_SPELLINGS.get(word, word) for word in key.split("_")))
 
 
 def _text(value: Any) -> str:

@@ -49,7 +49,8 @@ def _text(text: str, style: ParagraphStyle = _BODY) -> Paragraph:
 
 def _identity(page: Page) -> Table:
     cells = [[_text(name, _NOTE), _text(value, _BOLD)] for name, value in page.identity.items()]
-    return Table([cells], colWidths=_WIDTH / len(cells), style=_FLUSH)
+    lengths = [min(max(len(value), 10), 60) + 3 for value in page.identity.values()]
+    return Table([cells], colWidths=[_WIDTH * length / sum(lengths) for length in lengths], style=_FLUSH)
 
 
 def _warnings(page: Page) -> list[Flowable]:

@@ -174,6 +174,13 @@ def test_the_patient_is_in_the_documents_but_not_in_the_json(case):
     assert "ller" not in (folder / "report.json").read_text("utf-8")
 
 
+def test_one_slice_gives_valid_files(tmp_path):
+    save(series(arrays()[0][8:9], spacing=SPACING), tmp_path / "in")
+    report = write_results(segmentation(read_scan(tmp_path / "in"), crop=np.s_[8:9]), tmp_path)
+    assert (report["lung_ml"], report["partial"]) == (80, True)
+    assert errors(tmp_path / "seg.dcm") + errors(tmp_path / "sr.dcm") == []
+
+
 def test_a_source_that_cannot_be_referenced_gets_a_warning_instead(case, tmp_path):
     result, _ = case("axial")
     headers = tuple(pydicom.Dataset() for _ in result.scan.headers)
