@@ -50,7 +50,8 @@ def test_an_install_is_complete_and_runs(source, repository, tmp_path):
     requirement = source(repository, tmp_path)
     subprocess.run([*PIP, "install", *OFFLINE, "--no-compile", "--target", site, requirement], check=True)
 
-    assert not files(repository / "lungseg_monai") - files(site / "lungseg_monai")
+    left_out = files(repository / "lungseg_monai") - files(site / "lungseg_monai")
+    assert not left_out, "setup.cfg must list every package and its data"
     assert files(site / "lungseg_monai/bundles") == files(repository / "bundles")
 
     away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}

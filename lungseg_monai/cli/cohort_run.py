@@ -71,9 +71,8 @@ def _print_outcomes(outcomes: list["Outcome"], output: Path, columns: dict[str, 
         remarks += [f"{outcome.name}: {warning}" for warning in report.get("warnings", ())]
     folders = [outcome.folder for outcome in outcomes if outcome.folder]
     if folders:
+        if failed := len(outcomes) - len(folders):
+            remarks.append(f"{failed} of {len(outcomes)} cases failed. {output / 'cohort.csv'} says why.")
         remarks.append(f"Results: {folders[0] if len(outcomes) == 1 else output}")
         print(format_table(["case", "status", *columns], rows, text_columns=2), end="\n\n")
-        print(*map(printable, remarks), sep="\n", flush=True)
-    for outcome in outcomes:
-        if outcome.status == "failed":
-            print(printable(f"lungseg: {outcome.reason}"), file=sys.stderr)
+        print(*map(printable, remarks), sep="\n")

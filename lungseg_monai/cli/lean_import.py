@@ -25,7 +25,9 @@ class _Hide(MetaPathFinder):
 
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> None:
         if fullname in _UNUSED and threading.get_ident() == self._thread:
-            raise ModuleNotFoundError(f"lungseg leaves out {fullname} to start faster; --trust keeps it", name=fullname)
+            raise ModuleNotFoundError(
+                f"the command omits {fullname} to start faster; the Python call keeps it", name=fullname
+            )
 
 
 def import_monai() -> None:

@@ -13,6 +13,7 @@ from lungseg_monai.cohort.outcome import Finish, explain
 from lungseg_monai.errors import InputError
 from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.source import Source
+from lungseg_monai.text import printable
 
 _CONNECT_SECONDS = 10
 _one_at_a_time = threading.Lock()
@@ -31,24 +32,35 @@ def run_on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"{scheduler}: no Dask scheduler answers there. Check the address.") from error
 
-    with client:
-        futures = client.map(partial(_work, job.portable(), recipe), sources, names, key="lungseg", pure=False)
-        indices = {future.key: index for index, future in enumerate(futures)}
+    work = partial(_work, job.portable(), recipe)
+
+    def attempt(indices: Sequence[int]) -> list[int]:
+        """Returns the cases that Dask gave up on because their workers kept dying."""
+        futures = {client.submit(work, sources[index], names[index], pure=False): index for index in indices}
+        lost = []
         for future in distributed.as_completed(futures, loop=client.loop):
-            index = indices[future.key]
             try:
                 answer = future.result()
             except distributed.KilledWorker:
-                answer = f"{sources[index].path}: each worker that took it died. Give workers more memory."
+                lost.append(futures[future])
+                continue
             except InputError:
                 raise
             except Exception as error:
                 raise InputError(
-                    f"{scheduler}: the cluster failed ({type(error).__name__}: {error}). Check that it is up and that "
-                    "every worker has lungseg-monai, and run again: finished cases are skipped."
+                    f"{scheduler}: the cluster failed ({type(error).__name__}: {printable(str(error))}). Check that it "
+                    "is up and that every worker has lungseg-monai, and run again: finished cases are skipped."
                 ) from error
-            future.release()
-            finish(index, answer if isinstance(answer, str) else partial(_unpack, answer))
+            finally:
+                future.release()
+            finish(futures[future], answer if isinstance(answer, str) else partial(_unpack, answer))
+        return lost
+
+    with client:
+        # Dask blames every case that a dying worker held, so each gets another try alone.
+        for index in attempt(range(len(sources))):
+            if attempt([index]):
+                finish(index, f"{sources[index]}: every worker that took it died. Give the workers more memory.")
 
 
 def _work(job: Job, recipe: str, source: Source, name: str) -> dict[str, bytes] | str:

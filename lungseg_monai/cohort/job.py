@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from lungseg_monai import __version__
-from lungseg_monai.cohort.receipt import checksum, digest
+from lungseg_monai.cohort.receipt import digest
+from lungseg_monai.files import checksum
 from lungseg_monai.inference.locate import find_bundle, shipped_names
 from lungseg_monai.scans.hounsfield import Pair, check_options
 from lungseg_monai.scans.read import read_scan

@@ -14,23 +14,34 @@ from lungseg_monai.scans.source import Source
 _REFUSAL_SECONDS = 0.15
 
 
-def run_locally(job: Job, sources: Sequence[Source], finish: Finish, preload: Callable[[], None] | None) -> None:
+def run_locally(
+    job: Job,
+    sources: Sequence[Source],
+    finish: Finish,
+    *,
+    doing: Callable[[str], None],
+    preload: Callable[[], None] | None,
+) -> None:
     """At most three scans are held at once. The first is read while the models load."""
     read = stage("reading")(job.read)
     compute = None
     with ThreadPoolExecutor(1, "lungseg-read") as reader, ThreadPoolExecutor(1, "lungseg-write") as writer:
         upcoming = reader.submit(read, sources[0])
         writing = writer.submit(lambda: None)
-        for index in range(len(sources)):
+        for index, source in enumerate(sources):
             current = upcoming
             if compute is None and not _refused(current):
+                doing("loading the models")
                 compute = _load(job, preload)
+            doing(f"reading {source.name}")
             wait([current])
             if index + 1 < len(sources):
                 upcoming = reader.submit(read, sources[index + 1])
-            ending = _ending(job, compute, current, sources[index])
+            doing(f"segmenting {source.name}")
+            ending = _ending(job, compute, current, source)
             writing.result()
             writing = writer.submit(finish, index, ending)
+        doing("writing")
         writing.result()
 
 

@@ -51,11 +51,11 @@ def explain(error: Exception, source: Source) -> str:
     if isinstance(error, InputError):
         return cause
     if isinstance(error, MemoryError):
-        return f"{source.path}: there is not enough memory for this scan. Close other programs, and run again."
+        return f"{source}: there is not enough memory for this scan. Close other programs, and run again."
     if isinstance(error, OSError):
         return (
-            f"{source.path}: the results could not be written ({error.strerror or cause}). "
+            f"{source}: the results could not be written ({error.strerror or cause}). "
             "Check the output folder's free space and permissions, and run again."
         )
     logger.info("a case failed", exc_info=error)
-    return f"{source.path}: failed unexpectedly ({type(error).__name__}: {cause[:200]}). --verbose shows where."
+    return f"{source}: failed unexpectedly ({type(error).__name__}: {cause[:200]}). --verbose shows where."

@@ -16,9 +16,10 @@ from filelock import FileLock, Timeout
 
 from lungseg_monai.cohort.case_folder import install, numbered, withdraw
 from lungseg_monai.cohort.outcome import Outcome
-from lungseg_monai.cohort.receipt import RECEIPT, REPORT, Receipt, checksum, flush
+from lungseg_monai.cohort.receipt import RECEIPT, REPORT, Receipt, flush
 from lungseg_monai.cohort.table import TABLE, Table
 from lungseg_monai.errors import InputError
+from lungseg_monai.files import checksum
 
 _STATE = ".lungseg"
 

@@ -6,6 +6,8 @@ import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from lungseg_monai.files import checksum
+
 RECEIPT = ".lungseg-case.json"
 REPORT = "report.json"
 FORMAT_VERSION = 1
@@ -54,11 +56,6 @@ class Receipt:
 def digest(value: object) -> str:
     """The SHA-256 of a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def flush(path: Path) -> None:

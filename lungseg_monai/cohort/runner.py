@@ -1,26 +1,20 @@
 """Do one job for every case among some inputs."""
 
-import logging
 import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-
-from tqdm import tqdm
 
 from lungseg_monai.cohort.cluster import run_on_cluster
 from lungseg_monai.cohort.job import Job, stage
 from lungseg_monai.cohort.local import run_locally
 from lungseg_monai.cohort.outcome import Ending, Outcome, explain
 from lungseg_monai.cohort.output import Case, Output, open_output
+from lungseg_monai.cohort.progress import Progress
 from lungseg_monai.cohort.receipt import RECEIPT, Receipt, digest
 from lungseg_monai.errors import InputError
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.source import Source
-from lungseg_monai.text import printable
-
-logger = logging.getLogger(__name__)
 
 Inputs = str | os.PathLike | Iterable[str | os.PathLike]
 
@@ -58,32 +52,25 @@ def run_cohort(
         outcomes = {index: out.keep(case) for index, case in enumerate(cases) if not force and out.is_finished(case)}
         todo = [index for index in range(len(cases)) if index not in outcomes]
         _protect([*(source.path for source in sources), *job.other_inputs()], out, [cases[index] for index in todo])
-        bar = tqdm(total=len(todo), unit="case", leave=False, disable=None if progress and todo else True)
-
-        def say(line: str) -> None:
-            if progress:
-                bar.write(printable(line), file=sys.stderr)
+        bar = Progress(len(todo), shown=progress)
 
         def finish(position: int, ending: Ending) -> None:
             index = todo[position]
-            outcome = outcomes[index] = _finish(out, cases[index], sources[index], ending)
-            bar.update()
-            say(f"[{len(outcomes)}/{len(cases)}] {outcome.name}: {outcome.status}")
-            for note in outcome.notes:
-                say(note)
+            outcomes[index] = _finish(out, cases[index], sources[index], ending)
+            bar.ended(outcomes[index])
 
         try:
-            say(f"{len(todo)} to do, {len(outcomes)} finished before")
             waiting = [sources[index] for index in todo]
             if todo and scheduler is not None:
+                bar.doing("waiting for workers")
                 names = [cases[index].name for index in todo]
                 run_on_cluster(job, waiting, names, finish, scheduler=scheduler, recipe=recipe)
             elif todo:
-                run_locally(job, waiting, finish, preload)
+                run_locally(job, waiting, finish, doing=bar.doing, preload=preload)
         finally:
             bar.close()
-            for note in out.write_table() if outcomes else []:
-                logger.warning(printable(note))
+            if outcomes:
+                bar.say(*out.write_table())
     return [outcomes[index] for index in range(len(cases))]
 
 

@@ -182,7 +182,7 @@ def _airway(plane: _Plane) -> np.ndarray:
 def _lung_depth(plane: _Plane, cavity: np.ndarray, airway: np.ndarray) -> np.ndarray:
     middle = 3 + plane.along([60, 130], [19, 22]) * np.exp(-(((plane.y + 5) / 58) ** 4))
     limits = [cavity, np.abs(plane.x) - middle, -_below_diaphragm(plane), -plane.oval(76, 0, 44, 27), -airway - 3]
-    limits += [-organ for organ in _mediastinum(plane)]
+    limits += [np.array(132 - plane.z, np.float32), *(-organ for organ in _mediastinum(plane))]
     # A soft minimum rounds the corners where two surfaces meet.
     return -3 * np.log(sum(np.exp(-np.clip(limit, -60, 60) / 3) for limit in limits))
 

@@ -48,7 +48,7 @@ def test_the_demo_finds_what_was_drawn(demo, chest):
     assert dice(infection > 0, chest.infection > 0) > 0.6
     report = json.loads((case / "report.json").read_text())
     assert f"{report['infection_ml']:.1f}" in process.stdout and "Results: demo/synthetic-chest" in process.stdout
-    assert process.stderr == ["1 to do, 0 finished before", "[1/1] synthetic-chest: done"]
+    assert process.stderr == ["[1/1] synthetic-chest done"]
 
 
 def test_the_command_leaves_out_monais_unused_imports(demo):
@@ -64,7 +64,7 @@ def test_a_rerun_needs_no_torch_and_a_bad_file_gets_one_line(demo):
     assert process.returncode == 0 and "skipped" in process.stdout
     assert "nibabel" in imported and "torch" not in imported
 
-    process, _ = lungseg("segment", "demo/synthetic-chest.nii.gz", "bad.nii", "-o", "demo", "-q", cwd=folder)
+    process, _ = lungseg("segment", "demo/synthetic-chest.nii.gz", "bad.nii", "-o", "demo", cwd=folder)
     [line] = process.stderr
     assert process.returncode == 1 and "bad.nii" in line and not (folder / "demo/bad").exists()
 

@@ -25,7 +25,7 @@ def scheduler(tmp_path_factory):
         n_workers=2,
         threads_per_worker=2,
         dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0", "allowed_failures": 1},
         memory_limit=None,
         local_directory=str(tmp_path_factory.mktemp("dask")),
     ) as cluster:
@@ -63,6 +63,17 @@ def test_the_run_finishes_when_a_worker_is_killed(scheduler, scans, out, tmp_pat
             marker.unlink()
         assert [outcome.status for outcome in running.result(300)] == ["done"] * 3
     assert visible(out) == ["a", "b", "c", "cohort.csv"]
+
+
+def test_a_case_that_kills_every_worker_fails_alone(scheduler, scans, out):
+    class Deadly(ThresholdJob):
+        def threshold(self, scan):
+            return os._exit(1) if scan.name == "a" else super().threshold(scan)
+
+    outcomes = run_cohort(Deadly(level=-430), scans, out, scheduler=scheduler)
+
+    assert [outcome.status for outcome in outcomes] == ["failed", "done", "done"]
+    assert "every worker that took it died" in outcomes[0].reason
 
 
 def test_a_worker_with_other_models_is_refused(scheduler, scans, out):

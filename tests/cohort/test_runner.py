@@ -119,7 +119,7 @@ def test_edited_figures_never_reach_the_table(scans, out):
     assert statuses(out) == {"a": "failed", "b": "done"}
 
 
-def test_a_folder_or_table_that_is_not_ours_is_kept(scans, out, caplog):
+def test_a_folder_or_table_that_is_not_ours_is_kept(scans, out, capsys):
     (out / "A").mkdir(parents=True)
     (out / "A/report.json").write_text("mine")
     (out / "b").write_text("mine")
@@ -129,7 +129,7 @@ def test_a_folder_or_table_that_is_not_ours_is_kept(scans, out, caplog):
     assert run(scans, out) == {"a-2": "done", "b-2": "done", "c": "done"}
     assert run(scans, out) == {"a-2": "skipped", "b-2": "skipped", "c": "skipped"}
     assert (out / "A/report.json").read_text() == (out / "b").read_text() == "mine"
-    assert (out / "edited-cohort.csv").read_text() == "my patients" and "edited-cohort.csv" in caplog.text
+    assert (out / "edited-cohort.csv").read_text() == "my patients" and "edited-cohort.csv" in capsys.readouterr().err
     assert len(visible(out)) == 7
 
 
