@@ -1,0 +1,1 @@
+"""The MONAI Label app, its server, and the step that installs what they need."""

@@ -1,0 +1,121 @@
+"""MONAI Label's folder of scans, which checks each submitted label and files it for the models that it teaches."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from monailabel.datastore.local import LocalDatastore
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.inference.result import UNKNOWN_CLASS
+from lungseg_monai.label_app.mask_files import temporary_mask
+from lungseg_monai.label_app.segments import segment_names, split_by_names, tag_by_shape, values_in
+from lungseg_monai.label_app.served import Served
+from lungseg_monai.scans.masks import read_mask
+from lungseg_monai.scans.names import safe_name
+from lungseg_monai.scans.scan import Scan
+
+FINAL = "final"
+PATTERNS = ("*.nii.gz", "*.nii", "*.nrrd", "*.mha", "*.png", "*.jpg", "*.jpeg")
+logger = logging.getLogger(__name__)
+
+
+class Studies(LocalDatastore):
+    """``labels/final`` holds what was submitted, and ``labels/<a model's tag>`` what that model learns from.
+
+    Background tasks are other processes with their own copy of the index, so it is read again before each change.
+    """
+
+    def __init__(self, folder: str, models: Sequence[Served]) -> None:
+        self.models = [model for model in models if model.labels]
+        self.classes = {model.tag: model.labels for model in self.models}
+        super().__init__(folder, extensions=PATTERNS)
+
+    def _list_files(self, path: str, patterns: Sequence[str]) -> dict[str, str]:
+        """Without hidden files, such as the ``._`` twin that macOS leaves beside each scan."""
+        return {name: file for name, file in super()._list_files(path, patterns).items() if not name.startswith(".")}
+
+    def scan_path(self, image_id: str) -> str:
+        if not (path := self.get_image_uri(image_id)):
+            raise InputError(f"{image_id}: is no scan in the studies folder; give a file's name without its extension.")
+        return path
+
+    def add_image(self, image_id: str, image_filename: str, image_info: dict[str, Any]) -> str:
+        if any(mark in image_id for mark in "/\\") or image_id.startswith("."):
+            raise InputError(f"{image_id}: cannot be a file's name; rename the volume, say to {safe_name(image_id)}.")
+        if self.get_image_uri(image_id):
+            raise InputError(f"{image_id}: the studies folder has a scan of that name; rename the volume.")
+        self.models[0].read(image_filename)
+        return super().add_image(image_id, image_filename, image_info)
+
+    def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
+        self.scan_path(image_id)
+        if label_tag != safe_name(label_tag):
+            raise InputError(f"{label_tag}: cannot be a folder's name; choose another tag.")
+        if label_tag == FINAL or label_tag in self.classes:
+            tags = self._file_for_models(image_id, label_filename, label_tag, label_info)
+            label_tag, label_info = FINAL, label_info | {"trains": [m.name for m in self.models if m.tag in tags]}
+        return self._save(image_id, label_filename, label_tag, label_info)
+
+    def remove_label(self, label_id: str, label_tag: str) -> None:
+        """A final label takes with it what was made from it."""
+        for tag in [*self.classes, FINAL] if label_tag == FINAL else [label_tag]:
+            super().remove_label(label_id, tag)
+
+    def labelled(self, tag: str) -> dict[str, Path]:
+        """The label files with that tag, by scan."""
+        return {image: Path(path) for image in sorted(self.list_images()) if (path := self.get_label_uri(image, tag))}
+
+    def unfiled(self) -> dict[str, Path]:
+        """The labels that were copied into ``labels/final``, or submitted to another app."""
+        return {
+            image: path
+            for image, path in self.labelled(FINAL).items()
+            if "trains" not in self.get_label_info(image, FINAL)
+            and self.classes.keys().isdisjoint(self.get_labels_by_image_id(image))
+        }
+
+    def file_the_rest(self) -> None:
+        for image, path in self.unfiled().items():
+            try:
+                self._file_for_models(image, str(path), FINAL, self.get_label_info(image, FINAL))
+            except InputError as error:
+                logger.warning("Not used for training: %s", error)
+
+    def _file_for_models(self, image_id: str, path: str, tag: str, info: dict[str, Any]) -> set[str]:
+        scan = self.models[0].read(self.scan_path(image_id))
+        masks = self._split(scan, path, tag, info.get("label_info"))
+        for own_tag, mask in masks.items():
+            file = temporary_mask(mask, scan.grid, self.classes[own_tag])
+            self._save(image_id, file, own_tag, {})
+            os.unlink(file)
+        return set(masks)
+
+    def _split(self, scan: Scan, path: str, tag: str, label_info: Any) -> dict[str, np.ndarray]:
+        shown = f"The label of {scan.name}"
+        if label_info and path.endswith(".seg.nrrd"):
+            raise InputError(f"{shown}: a .seg.nrrd file does not follow label_info; send .nii.gz or .nrrd.")
+        label = read_mask(path, scan)
+        if label_info:
+            classes = self.classes if tag == FINAL else {tag: self.classes[tag]}
+            return split_by_names(label, segment_names(label_info, values_in(label), shown), classes)
+        if tag == FINAL:
+            lungs = open_bundle("lungs", self.models[0].device).run({"image": scan})["mask"]
+            tag = tag_by_shape(label, lungs, shown)
+        if stray := values_in(label) - {*self.classes[tag], UNKNOWN_CLASS}:
+            raise InputError(
+                f"{shown}: holds the values {sorted(stray)}, but {tag} has {self.classes[tag]}; use those."
+            )
+        return {tag: label}
+
+    def _save(self, image_id: str, path: str, tag: str, info: dict[str, Any]) -> str:
+        self.refresh()
+        before = self.get_label_uri(image_id, tag)
+        label_id = super().save_label(image_id, path, tag, info)
+        if before and before != self.get_label_uri(image_id, tag):  # It had another extension.
+            os.unlink(before)
+        return label_id
