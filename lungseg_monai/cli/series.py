@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
             print(printable(str(error)), file=sys.stderr)
             status = 1
     if chosen:
-        print(f"* is chosen {RULE}. To take another: lungseg segment INPUT --series NUMBER")
+        print(f"* Chosen by the rule: {RULE}.\nTo take another: lungseg segment INPUT --series NUMBER")
     return status
 
 

@@ -102,7 +102,7 @@ def reading(file: object, as_what: str) -> Iterator[None]:
     """Turn whatever a parser raises on a damaged file into one line. Parsers promise no particular exception."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, ImportError):
         raise
     except FileNotFoundError as error:
         raise InputError(f"{file}: there is no such file or folder. Check the path.") from error

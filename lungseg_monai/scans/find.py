@@ -9,7 +9,7 @@ from pathlib import Path
 from lungseg_monai.errors import InputError
 from lungseg_monai.scans.dicom.header import identify, read_header
 from lungseg_monai.scans.files import File, reading, split_extension
-from lungseg_monai.scans.itk_files import data_files
+from lungseg_monai.scans.itk_checks import data_files
 from lungseg_monai.scans.names import name_uniquely
 from lungseg_monai.scans.source import Source, digest
 from lungseg_monai.scans.walk import walk_folder, walk_zip
@@ -67,11 +67,9 @@ def _sort_out(root: File, files: Iterable[File]) -> list[Source]:
         else:
             others.append(file)
 
-    studies = _studies(others)
-    if cases or pictures or len(studies) > 1:
-        studies = {key: found for key, found in studies.items() if not _only_documents(found)} or (
-            {} if cases or pictures else studies
-        )
+    studies = _studies(others, alone=not cases)
+    if len(cases) + len(pictures) + len(studies) > 1:
+        studies = {key: found for key, found in studies.items() if not _only_documents(found)}
     # Exports come with previews and a viewer's icons.
     exports = discs | {file.folder for found in studies.values() if len(found) > 1 for file in found}
     one_export = bool(exports) and len(studies) == 1 and not cases
@@ -89,8 +87,11 @@ def _sort_out(root: File, files: Iterable[File]) -> list[Source]:
     return sorted(cases, key=lambda source: (str(source), source.study))
 
 
-def _studies(files: Iterable[File]) -> dict[tuple[str, str, str], list[File]]:
-    """DICOM files by patient and study. Those that do not say, as when damaged, join the studies in their folder."""
+def _studies(files: Iterable[File], *, alone: bool) -> dict[tuple[str, str, str], list[File]]:
+    """DICOM files by patient and study. Those that do not say, as when damaged, join the studies in their folder.
+
+    If the input is one study ``alone``, those in the folders above it join it too.
+    """
     studies: dict[tuple[str, str, str], list[File]] = defaultdict(list)
     unknown: dict[File, list[File]] = defaultdict(list)
     in_folder = defaultdict(set)
@@ -103,6 +104,8 @@ def _studies(files: Iterable[File]) -> dict[tuple[str, str, str], list[File]]:
             in_folder[file.folder].add(key)
         else:
             unknown[file.folder].append(file)
+    if alone and len(studies) == 1:
+        in_folder.update({above: set(studies) for folder in in_folder for above in folder.folders})
     for folder, found in unknown.items():
         for key in [key for key in in_folder[folder] if len(studies[key]) > 1] or [("", "", str(folder))]:
             studies[key] += found

@@ -61,11 +61,11 @@ def to_hounsfield(
         if white := _white(sample):
             slope, intercept = window_scaling(window, white)
             scaling, sample = compose(scaling, (slope, intercept)), sample * slope + intercept
-        else:
+        elif not _fault(sample):
             warnings = ("--window was ignored: the values are Hounsfield units already.",)
     if fault := _fault(sample):
         raise InputError(
-            f"{name}: its values{' in that window' if window and not warnings else ''} run from {sample.min():.5g} "
+            f"{name}: its values run from {sample.min():.5g} "
             f"to {sample.max():.5g}, which are not the Hounsfield units of a chest. {fault}"
         )
     reuse = in_place and upright.dtype == np.int16 and upright.flags.c_contiguous and upright.flags.writeable
@@ -89,7 +89,8 @@ def _sample(name: object, values: np.ndarray) -> np.ndarray:
 
 def _white(sample: np.ndarray) -> int | None:
     """1 or 255, for values that run from 0 to that. Interpolation may have overshot a little."""
-    return next((white for white in (1, 255) if sample.min() >= -0.2 * white and sample.max() <= 1.2 * white), None)
+    low, high = sample.min(), sample.max()
+    return next((white for white in (1, 255) if low >= -0.2 * white and 0.2 * white < high <= 1.2 * white), None)
 
 
 def _fault(sample: np.ndarray) -> str | None:

@@ -1,6 +1,5 @@
 """NRRD and MetaImage, through ITK, which takes seconds to load and so is imported only when needed."""
 
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,32 +12,19 @@ import numpy as np
 from lungseg_monai.errors import InputError
 from lungseg_monai.scans.files import File, reading, split_extension
 from lungseg_monai.scans.grid import Grid
+from lungseg_monai.scans.itk_checks import check_voxels, data_files, text_header
 from lungseg_monai.scans.limits import check_size
 from lungseg_monai.scans.volume import LPS_TO_RAS, Volume, check_affine, identity_warnings, spatial_shape
-
-_DATA_FILE = re.compile(rb"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", re.MULTILINE)
-_HEADER_BYTES = 2**20
-
-
-def data_files(file: File) -> list[File]:
-    """The file that a detached header (.mhd, .nhdr) keeps its voxels in, if that lies beside it."""
-    if split_extension(file.name)[1] not in (".mhd", ".nhdr"):
-        return []
-    try:
-        with reading(file, "a header"), file.open() as stream:
-            names = [name.decode().removeprefix("./") for name in _DATA_FILE.findall(stream.read(_HEADER_BYTES))]
-    except InputError:
-        return []
-    return [file.sibling(name) for name in names if Path(name).name == name and name not in ("LOCAL", "..")]
 
 
 def read_itk(file: File, *, labels: bool = False) -> Volume:
     """With ``labels``, the layers of a 3D Slicer segmentation are merged."""
-    import itk
-
     nrrd = split_extension(file.name)[1] not in (".mha", ".mhd")
     format = "NRRD" if nrrd else "MetaImage"
     with reading(file, format), _on_disk(file) as path:
+        header = text_header(file)
+        import itk
+
         image_io = (itk.NrrdImageIO if nrrd else itk.MetaImageIO).New()
         image_io.SetFileName(str(path))
         image_io.ReadImageInformation()
@@ -57,8 +43,7 @@ def read_itk(file: File, *, labels: bool = False) -> Volume:
             )
         affine = _affine(image_io)
         check_affine(file, affine)
-        if not nrrd:
-            _check_length(file, path, image_io.GetImageSizeInBytes())
+        check_voxels(file, path, header, image_io.GetImageSizeInBytes())
 
         exact = {"unsigned_char": itk.UC, "char": itk.SS, "short": itk.SS, "unsigned_short": itk.US}
         pixel = exact.get(image_io.GetComponentTypeAsString(image_io.GetComponentType()), itk.F)
@@ -81,7 +66,6 @@ def read_itk(file: File, *, labels: bool = False) -> Volume:
 @contextmanager
 def _on_disk(file: File) -> Iterator[Path]:
     if not file.member:
-        file.open().close()  # Says better than ITK if it is missing.
         yield file.path
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -99,26 +83,6 @@ def _affine(image_io: Any) -> np.ndarray:
         affine[:count, axis] = np.array(image_io.GetDirection(axis))[:count] * image_io.GetSpacing(axis)
         affine[axis, 3] = image_io.GetOrigin(axis)
     return affine
-
-
-def _check_length(file: File, path: Path, plain_bytes: int) -> None:
-    """ITK reads a MetaImage file that is cut off without an error."""
-    with path.open("rb") as stream:
-        start = stream.read(_HEADER_BYTES)
-    if (match := _DATA_FILE.search(start)) is None:
-        raise EOFError("its header has no end")
-    header, name = start[: match.end(1)], match[1].decode()
-    if name.startswith("LIST") or "%" in name:
-        raise InputError(f"{file}: keeps each slice in a file of its own. Save it as one .mha file.")
-    data = path if name == "LOCAL" else path.parent / name
-    if not data.is_file():
-        raise InputError(f"{file}: its voxels are in {name}, which is missing. Copy that file too.")
-    needed = plain_bytes
-    if re.search(rb"CompressedData\s*=\s*[Tt1]", header):
-        stated = re.search(rb"CompressedDataSize\s*=\s*(\d+)", header)
-        needed = int(stated[1]) if stated else 0
-    if data.stat().st_size - (len(header) + 1 if name == "LOCAL" else 0) < needed:
-        raise EOFError("it ends before its last slice")
 
 
 def _merge_layers(layers: np.ndarray, tags: Any) -> np.ndarray:

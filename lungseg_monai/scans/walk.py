@@ -1,6 +1,7 @@
 """The files below a folder or in a zip that may hold scans."""
 
 import os
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -43,6 +44,8 @@ def walk_zip(path: Path) -> list[File]:
     for entry in entries:
         if entry.flag_bits & 1:
             raise InputError(f"{path}: is locked with a password. Unpack it, and give the folder.")
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+            raise InputError(f"{path}: is packed by a method that cannot be read. Unpack it, and give the folder.")
         if entry.file_size > MAX_FILE_BYTES:
             raise InputError(
                 f"{path}: holds a file of {entry.file_size / 2**30:.0f} GiB, past the limit of "

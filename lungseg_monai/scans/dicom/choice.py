@@ -7,7 +7,7 @@ from lungseg_monai.errors import InputError
 from lungseg_monai.scans.dicom.header import text
 from lungseg_monai.scans.dicom.series import Series, Study
 
-RULE = "of the long CT series of the chest: axial first, then original, then the most slices"
+RULE = "among the long CT series of the chest, axial first, then original, then the most slices"
 _CHEST = re.compile(r"CHEST|THORA|TORAX|TORACE|THX|LUNG|PULM|POUMON|HRCT|\bCAP\b")
 _ELSEWHERE = re.compile(r"ABD|PELV|HEAD|BRAIN|SKULL|NECK|SPINE|LIVER|KIDNEY|HEART|CARDI|CORONARY|EXTREM")
 

@@ -82,7 +82,7 @@ def _frame(header: Header, index: int, size: tuple[int, int], *, placed: bool = 
         position=numbers(position, "ImagePositionPatient", 3) if placed else None,
         axes=_axes(numbers(orientation, "ImageOrientationPatient", 6), numbers(measures, "PixelSpacing", 2)),
         thickness=thickness if thickness > 0 else None,
-        scaling=(number(values, "RescaleSlope") or 1.0, number(values, "RescaleIntercept", 0.0)),
+        scaling=_scaling(values),
         unit=text(values, "RescaleType").upper(),
         acquisition=(
             *(text(content, keyword) for keyword in passes),
@@ -90,6 +90,14 @@ def _frame(header: Header, index: int, size: tuple[int, int], *, placed: bool = 
             f"{thickness}",
         ),
     )
+
+
+def _scaling(values: Dataset) -> tuple[float, float]:
+    """Either tag may be missing or empty, but one that is there must be a number."""
+    slope, intercept = float(values.get("RescaleSlope") or 1), float(values.get("RescaleIntercept") or 0)
+    if not np.isfinite([slope, intercept]).all():
+        raise ValueError("its rescale slope or intercept is not a number")
+    return slope, intercept
 
 
 def _axes(cosines: np.ndarray | None, spacing: np.ndarray | None) -> np.ndarray | None:

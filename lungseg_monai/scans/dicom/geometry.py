@@ -9,7 +9,7 @@ from lungseg_monai.scans.dicom.frames import Frame
 from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.volume import LPS_TO_RAS, check_affine
 
-_ROUNDING_MM = 0.06  # Some scanners give positions to a tenth of a millimetre.
+_ROUNDING_MM = 0.1  # Some scanners give positions to a tenth of a millimetre.
 
 
 def stack_grid(name: object, frames: Sequence[Frame]) -> tuple[Grid, list[str]]:

@@ -1,14 +1,14 @@
 """One DICOM file without its pixels."""
 
 import io
-import struct
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, uid
 from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 
@@ -18,7 +18,8 @@ from lungseg_monai.scans.files import File, reading
 # pydicom warns of each value that breaks the standard, as real files do, and quotes it, be it the patient's name.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
 
-_PATIENT_ID, _STUDY_UID = 0x00100020, 0x0020000D
+_SOP_CLASS, _PATIENT_ID, _STUDY_UID, _PIXEL_DATA = 0x00080016, 0x00100020, 0x0020000D, 0x7FE00010
+_START_BYTES = 2**15
 _SYNTAX_BY_ENCODING = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -60,9 +61,17 @@ class Header:
         )
 
 
+def _value(dataset: Dataset, keyword: str) -> Any:
+    """pydicom converts a value when it is first asked for. One that it cannot convert is as good as missing."""
+    try:
+        return dataset.get(keyword)
+    except Exception:
+        return None
+
+
 def text(dataset: Dataset, keyword: str) -> str:
     """A tag as one printable line, with its values parted by spaces. Empty if it is missing."""
-    value = dataset.get(keyword)
+    value = _value(dataset, keyword)
     line = " ".join(map(str, value)) if isinstance(value, MultiValue) else "" if value is None else str(value)
     return line.strip() if line.isprintable() else "".join(c if c.isprintable() else " " for c in line).strip()
 
@@ -70,7 +79,7 @@ def text(dataset: Dataset, keyword: str) -> str:
 def numbers(dataset: Dataset, keyword: str, count: int) -> np.ndarray | None:
     """A tag's values, or None unless it holds ``count`` finite numbers."""
     try:
-        values = np.array(dataset.get(keyword), dtype=float).ravel()
+        values = np.array(_value(dataset, keyword), dtype=float).ravel()
     except (TypeError, ValueError):
         return None
     return values if values.size == count and np.isfinite(values).all() else None
@@ -86,68 +95,69 @@ def identify(file: File) -> tuple[str, str] | None:
 
     Both are empty for a file that looks like DICOM, by name or content, and does not say. None for any other file.
     """
-    claims = file.format == "dicom"
-    try:
-        with _open(file) as stream:
-            start = stream.read(132)
-            claims = claims or start[128:] == b"DICM"
-            if _begins_as_dicom(start):
-                stream.seek(0)
-                dataset = read_partial(
-                    stream,  # type: ignore[arg-type]
-                    stop_when=lambda tag, _vr, _length: int(tag) > _STUDY_UID,
-                    force=True,
-                    specific_tags=[_PATIENT_ID, _STUDY_UID, 0x00080016],  # type: ignore[list-item]
-                )
-                if dataset.file_meta.get("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
-                    return None
-                if claims or "SOPClassUID" in dataset:
-                    # A file that ends here may have lost half of its UID.
-                    return (
-                        (text(dataset, "PatientID"), text(dataset, "StudyInstanceUID")) if stream.read(1) else ("", "")
-                    )
-    except OSError:
-        return "", ""
-    except Exception:  # Whatever is wrong with it, read_header will say.
-        pass
+    claims = True  # A file that will not open may be a slice.
+    with suppress(Exception):  # Whatever is wrong with it, read_header will say.
+        start = _start(file)
+        claims = file.format == "dicom" or start[128:132] == b"DICM"
+        if _begins_as_dicom(start):
+            dataset, end, _ = _parse(file, start, _STUDY_UID + 1, only=[_SOP_CLASS, _PATIENT_ID, _STUDY_UID])
+            if dataset.file_meta.get("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
+                return None
+            if end is not None and (claims or "SOPClassUID" in dataset):  # With no end, half of a UID may be lost.
+                return text(dataset, "PatientID"), text(dataset, "StudyInstanceUID")
     return ("", "") if claims else None
 
 
 def read_header(file: File) -> Header | None:
     """None for a file that only has a DICOM extension. Raises InputError for a DICOM file that is damaged."""
-    with reading(file, "DICOM"), _open(file) as stream:
-        start = stream.read(132)
+    with reading(file, "DICOM"):
+        start = _start(file)
         if not _begins_as_dicom(start):
             if any(start):
                 return None
             raise EOFError("it ends before its header")
-        stream.seek(0)
-        dataset = dcmread(stream, stop_before_pixels=True, force=True)  # type: ignore[arg-type]
+        dataset, pixels_at, pixel_bytes = _parse(file, start, _PIXEL_DATA)
         if "TransferSyntaxUID" not in dataset.file_meta:
             dataset.file_meta.TransferSyntaxUID = _SYNTAX_BY_ENCODING[dataset.original_encoding]  # type: ignore[index]
-        if dataset.file_meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian:
-            header = Header(file, dataset, 0 if "Rows" in dataset else None)
-        else:
-            header = Header(file, dataset, *_find_pixels(stream, dataset))
-        dataset.buffer = None
+        header = Header(file, dataset, pixels_at if "Rows" in dataset else None, pixel_bytes)
         if header.pixels_at is None and (header.has_ct_class or "Modality" not in dataset):
             raise InputError(f"{file}: ends before its pixels, so it is cut off. Copy or export it again.")
         return header
 
 
-def _open(file: File) -> IO[bytes]:
-    return io.BufferedReader(file.open()) if file.member else file.open()  # type: ignore[arg-type,type-var]
+def _start(file: File) -> bytes:
+    with file.open() as stream:
+        return stream.read(_START_BYTES)
 
 
 def _begins_as_dicom(start: bytes) -> bool:
     """Old exports have no preamble, and begin with a tag of group 2 or 8."""
-    return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and len(start) == 132)
+    return start[128:132] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and len(start) > 132)
 
 
-def _find_pixels(stream: IO[bytes], dataset: Dataset) -> tuple[int | None, int]:
-    order = "<" if dataset.original_encoding[1] else ">"
-    element = stream.read(8)
-    if len(element) < 8 or struct.unpack(f"{order}HH", element[:4]) != (0x7FE0, 0x0010):
-        return None, 0
-    length = stream.read(4) if element[4:] in (b"OB\0\0", b"OW\0\0", b"UN\0\0") else element[4:]
-    return stream.tell(), struct.unpack(f"{order}L", length)[0]
+def _parse(file: File, start: bytes, until: int, only: Any = None) -> tuple[Dataset, int | None, int]:
+    """The elements before the tag ``until``; then where the next one's value begins, if there is one, and its length.
+
+    Most headers lie within ``start``. Parsing them there saves a system call, and so a wait for the GIL, for each tag.
+    """
+    if len(start) < _START_BYTES:
+        return _parse_stream(io.BytesIO(start), until, only)
+    with suppress(Exception):
+        if (parsed := _parse_stream(io.BytesIO(start), until, only))[1] is not None:
+            return parsed
+    with file.open() as stream:
+        return _parse_stream(stream, until, only)
+
+
+def _parse_stream(stream: Any, until: int, only: Any) -> tuple[Dataset, int | None, int]:
+    stop: tuple[int | None, int] = None, 0
+
+    def reached(tag: int, _vr: str | None, length: int) -> bool:
+        nonlocal stop
+        if int(tag) >= until:
+            stop = stream.tell(), length
+        return stop[0] is not None
+
+    dataset = read_partial(stream, stop_when=reached, force=True, specific_tags=only)
+    dataset.buffer = None
+    return dataset, *stop

@@ -70,8 +70,8 @@ def _pixel_data(header: Header, stream: IO[bytes], plain_bytes: int) -> IO[bytes
         if not plain_bytes <= header.pixel_bytes <= plain_bytes + max(2, plain_bytes // 100):
             raise ValueError("its pixels do not fit its rows and columns")
     stream.seek(header.pixels_at)
-    # In a zip, seeking back starts over, and the CRC is checked only at the end.
-    return io.BytesIO(stream.read()) if header.file.member else stream
+    # A large file is streamed, but not from a zip: there, seeking back starts over and only the end checks the CRC.
+    return io.BytesIO(stream.read()) if header.file.member or plain_bytes < 2**22 else stream
 
 
 def _decoder(header: Header) -> Decoder:

@@ -49,14 +49,15 @@ def _check_whole(chosen: Series, study: Study) -> None:
     folders = {frame.header.file.folder for frame in chosen.frames}
     for file, error in study.damaged.items():
         if file.folder in folders:
-            raise error
+            raise InputError(f"{error} If it is no part of the scan, remove it.") from error
 
 
 def _check_repeats(name: str, places: Sequence[Sequence[Frame]]) -> None:
     """Of several images at one position, the first will do if they are copies, or where two passes meet."""
+    only_seams = sum(len(place) > 1 for place in places) <= len(places) / 4
     for first, *others in places:
         for other in others:
-            if other.acquisition != first.acquisition:
+            if only_seams and other.acquisition != first.acquisition:
                 continue
             pair = np.empty((2, *first.size[::-1]), np.int16)
             decode_into(list(pair), [first, other])
@@ -85,7 +86,7 @@ def _describe(series: Series, chosen_by: str) -> dict[str, Any]:
 def _warnings(chosen: Series, study: Study, by_rule: bool) -> list[str]:
     repeats = len(chosen.frames) - len(chosen.places)
     unread = len(study.damaged) + len(study.foreign)
-    others = ", ".join(one.label for one in rivals(chosen, study)) if by_rule else ""
+    others = ", ".join(one.label for one in rivals(chosen, study)[:10]) if by_rule else ""
     lossy = text(chosen.dataset, "LossyImageCompression") == "01"
     notes = [
         (chosen.strays, f"Images of the series in another plane or size were left out: {chosen.strays}."),
