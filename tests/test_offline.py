@@ -31,7 +31,11 @@ def segment(folder):
     return ["segment", series, chest.save(folder / "chest.nii.gz"), "-o", "out", "--probabilities", "--uncertainty"]
 
 
-COMMANDS = [segment]
+def pack(folder):
+    return ["pack", "infection", "-o", "model.zip"]
+
+
+COMMANDS = [pack, segment]
 
 
 def watched(arguments, folder):

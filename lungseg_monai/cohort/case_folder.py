@@ -14,7 +14,7 @@ from lungseg_monai.cohort.receipt import RECEIPT, REPORT, Receipt
 
 def withdraw(folder: Path, to: Path) -> list[str]:
     """Move our files, if there are any, into the new folder ``to``. Returns notes for the user."""
-    receipt = Receipt.load(folder / RECEIPT)
+    receipt = Receipt.of(folder)
     if receipt is None:
         return []
     present = _report_last(folder)[::-1]

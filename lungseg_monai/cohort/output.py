@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -24,43 +24,37 @@ from lungseg_monai.files import checksum
 _STATE = ".lungseg"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Case:
-    """A case's folder name, and the receipt that it will get, as yet with no files."""
-
-    name: str
-    receipt: Receipt
-
-
 class Output:
+    """A case is given as the receipt that it will get."""
+
     def __init__(self, root: Path, scratch: Path, lock: FileLock) -> None:
         self.root, self._scratch, self._lock = root, scratch, lock
         self._failed, self._outdated = root / _STATE / "failed", root / _STATE / "outdated"
         self._table = Table(root, root / _STATE / "table.sha256")
         self._unsaved: dict[str, Receipt] = {}
 
-    def place(self, cases: Sequence[Case]) -> list[Case]:
+    def place(self, cases: Sequence[Receipt]) -> list[Receipt]:
         """Give each case the name that it had before, or else one that nothing else has."""
         receipts = self._receipts()
         had = {receipt.owner: name for name, receipt in receipts.items()}
         held = [name for name, receipt in receipts.items() if os.path.exists(receipt.input)]  # Not a mistyped path.
-        held += [had[case.receipt.owner] for case in cases if case.receipt.owner in had]
+        held += [had[case.owner] for case in cases if case.owner in had]
         held += [path.name for path in self.root.iterdir() if not _is_vacant(path)]
         taken = {name.casefold() for name in (TABLE, _STATE, *held)}
         placed = []
         for case in cases:
-            name = had.pop(case.receipt.owner, None)
+            name = had.pop(case.owner, None)
             if name is None or not self._may_use(replace(case, name=name)):
                 name = next(name for name in numbered(case.name) if name.casefold() not in taken)
             taken.add(name.casefold())
             placed.append(replace(case, name=name))
         return placed
 
-    def is_finished(self, case: Case) -> bool:
-        found = Receipt.load(self.root / case.name / RECEIPT)
-        return found is not None and found.recipe == case.receipt.recipe and found.is_whole(self.root / case.name)
+    def is_finished(self, case: Receipt) -> bool:
+        found = Receipt.of(self.root / case.name)
+        return found is not None and found.recipe == case.recipe and found.is_whole(self.root / case.name)
 
-    def publish(self, case: Case, fill: Callable[[Path, str], None]) -> Outcome:
+    def publish(self, case: Receipt, fill: Callable[[Path, str], None]) -> Outcome:
         """Have ``fill`` write a draft, and then put that in place of any earlier result."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as bench:
             draft = Path(bench, "new")
@@ -69,9 +63,10 @@ class Output:
             files = sorted(draft.iterdir())
             for path in files:
                 flush(path)
-            replace(case.receipt, files={path.name: checksum(path) for path in files}).save(draft / RECEIPT)
+            case = replace(case, files={path.name: checksum(path) for path in files})
             with self._lock:
                 case = self._confirm(case)
+                case.save(draft / RECEIPT)
                 folder = self.root / case.name
                 self._table.remove()
                 (self._failed / case.name).unlink(missing_ok=True)
@@ -79,7 +74,7 @@ class Output:
                 shutil.rmtree(self._outdated / case.name, ignore_errors=True)
         return Outcome(name=case.name, status="done", folder=folder, notes=tuple(notes))
 
-    def fail(self, case: Case, reason: str) -> Outcome:
+    def fail(self, case: Receipt, reason: str) -> Outcome:
         """Record the reason, and put any earlier result where it will not pass for this run's."""
         notes = []
         with self._lock:
@@ -95,14 +90,14 @@ class Output:
             except OSError as error:
                 if folder.exists():
                     notes.append(f"{folder} is out of date, and could not be moved ({error.strerror}). Do not use it.")
-            receipt = replace(case.receipt, reason=reason)
+            receipt = replace(case, reason=reason)
             try:
                 receipt.save(self._failed / case.name)
             except OSError:
                 self._unsaved[case.name] = receipt
         return Outcome(name=case.name, status="failed", reason=reason, notes=tuple(notes))
 
-    def keep(self, case: Case) -> Outcome:
+    def keep(self, case: Receipt) -> Outcome:
         """Accept a finished case as it is."""
         (self._failed / case.name).unlink(missing_ok=True)
         return Outcome(name=case.name, status="skipped", folder=self.root / case.name)
@@ -113,18 +108,18 @@ class Output:
             return self._table.write(self._receipts(), self._scratch)
 
     def _receipts(self) -> dict[str, Receipt]:
-        done = {path.name: Receipt.load(path / RECEIPT) for path in self.root.iterdir()}
+        done = {path.name: Receipt.of(path) for path in self.root.iterdir()}
         failed = {path.name: Receipt.load(path) for path in self._failed.iterdir()}
         return {name: receipt for found in (done, failed, self._unsaved) for name, receipt in found.items() if receipt}
 
-    def _may_use(self, case: Case) -> bool:
-        found = Receipt.load(self.root / case.name / RECEIPT)
-        return found.owner == case.receipt.owner if found else _is_vacant(self.root / case.name)
+    def _may_use(self, case: Receipt) -> bool:
+        found = Receipt.of(self.root / case.name)
+        return found.owner == case.owner if found else _is_vacant(self.root / case.name)
 
-    def _confirm(self, case: Case) -> Case:
+    def _confirm(self, case: Receipt) -> Receipt:
         """Another command may have taken the name since the case was placed."""
         failed = Receipt.load(self._failed / case.name)
-        contested = failed is not None and failed.owner != case.receipt.owner and os.path.exists(failed.input)
+        contested = failed is not None and failed.owner != case.owner and os.path.exists(failed.input)
         return self.place([case])[0] if contested or not self._may_use(case) else case
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from lungseg_monai.files import checksum
@@ -17,27 +17,35 @@ FORMAT_VERSION = 1
 class Receipt:
     """
     Args:
+        name: the case's folder.
         owner: a digest of the command and of which input this is.
         recipe: a digest of the input's state, the options and the models.
-        files: the SHA-256 of each file that was written.
+        files: the SHA-256 of each file, once they are written.
         reason: for a failed case, why.
     """
 
+    name: str
     owner: str
     recipe: str
     input: str
-    files: dict[str, str]
+    files: dict[str, str] = field(default_factory=dict)
     reason: str = ""
     format_version: int = FORMAT_VERSION
 
     @classmethod
     def load(cls, path: Path) -> "Receipt | None":
-        """None if there is none that this version understands. The folder is then not ours to change."""
+        """None if there is none that this version understands."""
         try:
             receipt = cls(**json.loads(path.read_bytes()))
         except (OSError, ValueError, TypeError):
             return None
         return receipt if receipt.format_version == FORMAT_VERSION else None
+
+    @classmethod
+    def of(cls, folder: Path) -> "Receipt | None":
+        """None if the folder is not ours. A result that the user has copied or renamed is theirs."""
+        receipt = cls.load(folder / RECEIPT)
+        return receipt if receipt is not None and receipt.name == folder.name else None
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="ascii")

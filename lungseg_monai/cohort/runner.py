@@ -9,9 +9,9 @@ from lungseg_monai.cohort.cluster import run_on_cluster
 from lungseg_monai.cohort.job import Job, stage
 from lungseg_monai.cohort.local import run_locally
 from lungseg_monai.cohort.outcome import Ending, Outcome, explain
-from lungseg_monai.cohort.output import Case, Output, open_output
+from lungseg_monai.cohort.output import Output, open_output
 from lungseg_monai.cohort.progress import Progress
-from lungseg_monai.cohort.receipt import RECEIPT, Receipt, digest
+from lungseg_monai.cohort.receipt import Receipt, digest
 from lungseg_monai.errors import InputError
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.source import Source
@@ -74,33 +74,30 @@ def run_cohort(
     return [outcomes[index] for index in range(len(cases))]
 
 
-def _cases(job: Job, recipe: str, sources: list[Source]) -> list[Case]:
+def _cases(job: Job, recipe: str, sources: list[Source]) -> list[Receipt]:
     """A case is known by its path, and by its study too only where several lie in one folder."""
     sharing = Counter(map(str, sources))
     return [
-        Case(
+        Receipt(
             name=source.name,
-            receipt=Receipt(
-                owner=digest([job.command, str(source), source.study if sharing[str(source)] > 1 else ""]),
-                recipe=digest([recipe, source.study, source.fingerprint()]),
-                input=str(source.path),
-                files={},
-            ),
+            owner=digest([job.command, str(source), source.study if sharing[str(source)] > 1 else ""]),
+            recipe=digest([recipe, source.study, source.fingerprint()]),
+            input=str(source.path),
         )
         for source in sources
     ]
 
 
-def _protect(inputs: list[Path], out: Output, cases: list[Case]) -> None:
+def _protect(inputs: list[Path], out: Output, cases: list[Receipt]) -> None:
     """Refuse a run that would replace one of its own inputs."""
     folders = {(out.root / case.name).resolve() for case in cases}
     for path in map(Path.resolve, inputs):
-        receipt = Receipt.load(path.parent / RECEIPT) if path.parent in folders else None
+        receipt = Receipt.of(path.parent) if path.parent in folders else None
         if receipt is not None and path.name in receipt.files:
             raise InputError(f"{path}: this run would replace it. Use a copy under another name, or another output.")
 
 
-def _finish(out: Output, case: Case, source: Source, ending: Ending) -> Outcome:
+def _finish(out: Output, case: Receipt, source: Source, ending: Ending) -> Outcome:
     if isinstance(ending, str):
         return out.fail(case, ending)
     try:

@@ -112,6 +112,15 @@ def test_the_users_edits_and_additions_survive(scans, out, level, status):
     assert run(scans, out)["a"] == "done"
 
 
+def test_a_result_that_the_user_has_renamed_or_copied_is_theirs(scans, out):
+    run(scans, out)
+    kept = [(out / "a").rename(out / "a-before"), shutil.copytree(out / "b", out / "b-before")]
+    before = [contents(folder) for folder in kept]
+
+    assert run(scans, out, level=-500) == statuses(out) == {"a": "done", "b": "done", "c": "done"}
+    assert [contents(folder) for folder in kept] == before
+
+
 def test_edited_figures_never_reach_the_table(scans, out):
     run(scans / "a.nii.gz", out)
     (out / "a/report.json").write_text("{}")
