@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from lungseg_monai.cohort.receipt import checksum
+    from lungseg_monai.files import checksum
     from lungseg_monai.sharing.pack import pack
 
     manifest = pack(args.bundle, args.output, trust=args.trust)

@@ -7,8 +7,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from lungseg_monai.cohort.receipt import checksum
 from lungseg_monai.errors import InputError
+from lungseg_monai.files import checksum
 from lungseg_monai.inference.result import ModelInfo
 from lungseg_monai.sharing.archive import DAMAGE, check_size, unpack
 from lungseg_monai.sharing.guard import check_bundle

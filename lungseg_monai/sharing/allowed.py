@@ -20,11 +20,17 @@ _OURS = {
     "networks.blocks.fefp": ["FEFP"],
     "networks.blocks.ldc": ["LDC"],
     "networks.blocks.pyconv": ["PyConv"],
+    "networks.compact_fss": ["CompactFSSNet"],
     "networks.dbfnet": ["DBFNet"],
     "networks.resnet_unet": ["ResNetUNet"],
     "networks.unet_plus_plus": ["UNetPlusPlus"],
     "training.datalist": ["load_datalist"],
     "training.dbf_loss": ["TverskyFocalLoss"],
+    "training.episode_engines": ["EpisodeEvaluator", "EpisodeTrainer", "ExportFewShotBundle"],
+    "training.episode_loss": ["EpisodeLoss"],
+    "training.episode_slices": ["EpisodeSlices"],
+    "training.episode_start": ["start_few_shot"],
+    "training.episodes": ["Episodes", "UnlabelledEpisodes", "ValidationEpisodes"],
     "training.export": ["ExportBundle"],
     "training.foreground_loss": ["ForegroundLoss"],
     "training.progress": ["Progress"],
@@ -44,7 +50,9 @@ _OURS = {
     "transforms.in_painting": ["RandInPainting", "RandInPaintingd"],
     "transforms.load": ["LoadLabeld", "LoadScand"],
     "transforms.local_shuffle": ["RandLocalShuffle", "RandLocalShuffled"],
+    "transforms.on_channels": ["RandOnChannelsd"],
     "transforms.out_painting": ["RandOutPainting", "RandOutPaintingd"],
+    "transforms.predict_label": ["PredictLabeld"],
     "transforms.remap": ["RandRemap", "RandRemapd"],
     "transforms.restore": ["RestoreMaskd"],
     "transforms.scanner": ["RandScannerBatchd"],
@@ -79,13 +87,20 @@ FIXED_SETTINGS: Fixed = {
     "initial_weights": [None, _OWN_WEIGHTS],
     "lungs_bundle": ["lungs"],
     "output_dir": ["out", re.compile(r"runs/\w+")],
+    "teacher": [None],
     "weights": [_OWN_WEIGHTS],
 }
 
+_EXPORT: Fixed = {"bundle_root": ["@bundle_root"], "output_dir": ["@output_dir"]}
+_LUNGS = ["@lungs_bundle", "lungs", None]
+
 FIXED_ARGUMENTS: dict[str, Fixed] = {
-    "ExportBundle": {"bundle_root": ["@bundle_root"], "output_dir": ["@output_dir"]},
-    "FindLungsd": {"bundle": ["@lungs_bundle", "lungs", None]},
+    "EpisodeSlices": {"cache_dir": ["@cache_dir"]},
+    "ExportBundle": _EXPORT,
+    "ExportFewShotBundle": _EXPORT,
+    "FindLungsd": {"bundle": _LUNGS},
     "FlexibleUNet": {"pretrained": [False, None]},
+    "PredictLabeld": {"bundle": ["@teacher"], "lungs_bundle": _LUNGS},
     "Progress": {"log_dir": ["$str(@output_dir) + '/logs'"]},
     "Resume": {"path": ["$str(@output_dir) + '/checkpoint.pt'"]},
     "SaveMask": {"output_dir": ["@output_dir"], "name": ["mask", re.compile(r"\w+")]},
@@ -95,6 +110,7 @@ FIXED_ARGUMENTS: dict[str, Fixed] = {
     "list_entries": {"dataset_dir": ["@dataset_dir"]},
     "load_datalist": {"dataset_dir": ["@dataset_dir"], "_mode_": [None, "callable"]},
     "load_weights": {"path": ["@weights", _OWN_WEIGHTS]},
+    "start_few_shot": {"weights": ["@initial_weights", None]},
     "start_from": {"weights": ["@initial_weights", None]},
 }
 

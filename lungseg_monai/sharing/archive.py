@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
 
-from lungseg_monai.cohort.receipt import checksum
 from lungseg_monai.errors import InputError
+from lungseg_monai.files import checksum
 from lungseg_monai.sharing.manifest import LARGEST_MANIFEST, MANIFEST, Manifest
 
 LARGEST_BUNDLE = 2**30

@@ -84,7 +84,7 @@ def _check_config(path: Path) -> None:
             _check_value(value)
         elif key.startswith("_") and key != "_desc_":
             raise Fault(key.line, f"{quoted(key)} is not the name of a setting")
-        elif key not in ("run", "evaluation") or value not in ("%inference", "%training"):
+        else:
             _check_item(key, value)
 
 
@@ -142,12 +142,13 @@ def _check_fixed(name: str, value: Any, choices: list[Any], line: int) -> None:
 
 
 def _check_text(text: Text) -> None:
-    if re.search(r"@labels[#:]|_desc_", text):
+    if re.search(r"@labels[#:]|%labels|_desc_|_meta_", text):
         raise Fault(text.line, f"{quoted(text)} turns free text into an argument")
     if text.startswith("$"):
         if not is_harmless(text[1:]):
             raise Fault(text.line, f"{quoted(text)} is Python beyond simple arithmetic")
     elif text.startswith("%"):
-        raise Fault(text.line, f"{quoted(text)} is a macro, which can copy from any file")
+        if not REFERENCE.fullmatch("@" + text[1:]):
+            raise Fault(text.line, f"{quoted(text)} copies from outside the bundle's configs")
     elif not (REFERENCE.fullmatch(text) or _PLAIN.fullmatch(text)):
         raise Fault(text.line, f"{quoted(text)} could be a path")

@@ -10,8 +10,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from lungseg_monai import __version__
-from lungseg_monai.cohort.receipt import checksum
 from lungseg_monai.errors import InputError
+from lungseg_monai.files import checksum
 
 MANIFEST = "manifest.json"
 FORMAT = 1

@@ -50,9 +50,12 @@ def write_self_test(root: Path) -> None:
     chest = synthetic_chest(shape=_SHAPE)
     (root / SELF_TEST_SCAN).parent.mkdir()
     chest.save(root / SELF_TEST_SCAN)
-    given = {"lungs": chest.lungs, "infection": chest.infection}
+    outlined = np.zeros_like(chest.infection)
+    widest = np.count_nonzero(chest.infection, axis=(1, 2)).argmax()
+    outlined[widest] = chest.infection[widest]
+    given = {"lungs": chest.lungs, "outlined": outlined}
     logits, mask = _run(Bundle(root, "cpu", amp=False), given, lambda logits: logits.half().float())
-    np.savez(root / SELF_TEST_RESULT, lungs=chest.lungs, infection=chest.infection, logits=logits.half(), mask=mask)
+    np.savez(root / SELF_TEST_RESULT, lungs=chest.lungs, outlined=outlined, logits=logits.half(), mask=mask)
 
 
 def run_self_test(bundle: Bundle, shown: str) -> Difference:
@@ -71,7 +74,7 @@ def run_self_test(bundle: Bundle, shown: str) -> Difference:
 
 
 def _read_result(root: Path, shown: str) -> dict[str, np.ndarray]:
-    kinds = {"lungs": np.uint8, "infection": np.uint8, "mask": np.uint8, "logits": np.float16}
+    kinds = {"lungs": np.uint8, "outlined": np.uint8, "mask": np.uint8, "logits": np.float16}
     try:
         with np.load(root / SELF_TEST_RESULT) as arrays:
             check_size(arrays.zip.infolist(), shown)
@@ -85,7 +88,8 @@ def _run(
 ) -> tuple[torch.Tensor, np.ndarray]:
     """The network's logits, and the mask that postprocessing makes of what ``replace`` gives for them.
 
-    The true lungs are given, so that the result does not depend on the installed lungs model.
+    The true lungs are given, so that the result does not depend on the installed lungs model. One outlined
+    slice is the support of a few-shot bundle; the others ignore it.
     """
     outputs = []
 
@@ -94,6 +98,7 @@ def _run(
         return replace(outputs[0]).clone()
 
     case = {"image": read_scan(bundle.root / SELF_TEST_SCAN), "lungs": given["lungs"]}
+    case["supports"] = [{"mask": given["outlined"], "lungs": given["lungs"]}]
     with own_errors(bundle.root / "configs" / "inference.json"):
         mask = infer(case, **{**bundle.parts, "inferer": inferer})["mask"]
     return outputs[0], mask

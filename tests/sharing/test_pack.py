@@ -1,0 +1,132 @@
+import io
+import json
+import os
+import zipfile
+
+import pytest
+import torch
+
+from lungseg_monai.cli.main import main
+from lungseg_monai.errors import InputError
+from lungseg_monai.inference.locate import SHIPPED, find_bundle, shipped_names
+from lungseg_monai.sharing.pack import pack
+from lungseg_monai.sharing.privacy import check_text
+from lungseg_monai.sharing.verify import verify
+from tests.sharing.zips import contents
+
+
+def test_only_the_model_is_packed(bundle, tmp_path):
+    assert any((bundle / "cache").iterdir()) and any((bundle / "logs").iterdir())
+    for name in ("checkpoint.pt", "models/secret.pt", "docs/secret.png", "secret.csv", "configs/secret.json.bak"):
+        (bundle / name).parent.mkdir(exist_ok=True)
+        (bundle / name).write_text("secret")
+    weights = torch.load(bundle / "models/model.pt")
+    torch.save(weights, tmp_path / "secret-patient.pt")
+    (tmp_path / "secret-patient.pt").replace(bundle / "models/model.pt")
+    before = {path: path.read_bytes() for path in bundle.rglob("*") if path.is_file()}
+
+    pack(bundle, tmp_path / "secret.zip")
+
+    files = contents(tmp_path / "secret.zip")
+    assert files.keys() == {
+        *(f"configs/{path.name}" for path in (SHIPPED / "infection/configs").iterdir()),
+        *("LICENSE", "docs/README.md", "manifest.json", "models/model.pt"),
+        *("self_test/chest.nii.gz", "self_test/expected.npz"),
+    }
+    for content in [(tmp_path / "secret.zip").read_bytes(), *files.values()]:
+        assert b"secret" not in content and str(tmp_path.parent).encode() not in content
+    torch.testing.assert_close(torch.load(io.BytesIO(files["models/model.pt"])), weights, rtol=0, atol=0)
+    assert "val_dice" in files["docs/README.md"].decode()
+    assert before == {path: path.read_bytes() for path in bundle.rglob("*") if path.is_file()}
+
+
+def test_the_same_bundle_gives_the_same_zip_and_replaces_an_earlier_one(bundle, packed, tmp_path):
+    os.utime(bundle / "LICENSE", (0, 0))
+    for source in (bundle, packed):
+        pack(source, tmp_path / "again.zip")
+        assert (tmp_path / "again.zip").read_bytes() == packed.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Trained on /home/someone/scans.",
+        "`--dataset_dir=/mnt/ward-7`",
+        "From ~/scans",
+        r"From D:\Scans\2026",
+        r"From \\pacs\export",
+        "The worst case was patient_017.nii.gz",
+        "See scans/IM0001.DCM",
+    ],
+)
+def test_a_path_or_a_scans_name_is_refused_with_its_line(bundle, tmp_path, line):
+    (bundle / "docs").mkdir(exist_ok=True)
+    (bundle / "docs/README.md").write_text(f"# Model\n\n{line}\n")
+    with pytest.raises(InputError, match="docs/README.md, line 3: .* is a path or a scan's name"):
+        pack(bundle, tmp_path / "model.zip", trust=True)
+    assert not list(tmp_path.glob("*.zip"))
+
+
+def test_ordinary_prose_is_no_path(tmp_path):
+    prose = "GGO/consolidation/effusion, 1/2/2026, https://example.org/a/b.nii, ../shared/data/x, OUT/<case>/a/b"
+    (tmp_path / "card").write_text(f"{prose}\nWrites infection.nii.gz and seg.dcm from *.nii.gz or .dcm files.")
+    assert check_text(tmp_path, ["card"], "model") is None
+
+
+def break_metadata(bundle):
+    path = bundle / "configs/metadata.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"name": "../up"}))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda bundle: (bundle / "LICENSE").unlink(), "has no LICENSE"),
+        (lambda bundle: (bundle / "models/model.pt").unlink(), "no such weights file"),
+        (lambda bundle: (bundle / "models/model.pt").write_bytes(b"cut"), "bundle/models/model.pt: is damaged"),
+        (lambda bundle: (bundle / "configs/my copy.json").write_text("{}"), "my copy.json cannot be packed"),
+        (lambda bundle: (bundle / "configs/x.json").write_text('{"x": "$import json"}'), "line 1"),
+        (break_metadata, "metadata.json, at $.name"),
+    ],
+)
+def test_an_unfit_bundle_is_one_line_and_no_zip(bundle, tmp_path, capsys, change, cause):
+    change(bundle)
+    assert main(["pack", str(bundle), "-o", str(tmp_path / "out/model.zip")]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and not (tmp_path / "out").exists()
+
+
+def test_another_file_is_never_replaced(bundle, packed, tmp_path):
+    with zipfile.ZipFile(tmp_path / "scans.zip", "w") as scans:
+        scans.writestr("scan.dcm", "scan")
+    for source, output in ((bundle, tmp_path / "scans.zip"), (bundle, bundle / "models/model.pt"), (packed, packed)):
+        before = output.read_bytes()
+        with pytest.raises(InputError, match="name"):
+            pack(source, output)
+        assert output.read_bytes() == before
+
+
+def test_a_bundle_with_its_own_code_travels_with_trust(bundle, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)  # so that sys.path is put back
+    (bundle / "scripts").mkdir()
+    (bundle / "scripts/own.py").write_text("def threshold():\n    return 0.4\n")
+    path = bundle / "configs/inference.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"threshold": {"_target_": "scripts.own.threshold"}}))
+    pack(bundle, tmp_path / "own.zip", trust=True)
+    assert "scripts/own.py" in contents(tmp_path / "own.zip")
+    with pytest.raises(InputError, match="scripts.own.threshold"):
+        find_bundle(tmp_path / "own.zip")
+    findings = dict(verify(tmp_path / "own.zip", trust=True))
+    assert "NOT CHECKED" in findings["configs"] and "passed" in findings["self-test"]
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_shipped_bundle_packs_and_passes_in_bfloat16_too(name, tmp_path, monkeypatch):
+    pack(name, tmp_path / "model.zip")
+    assert contents(tmp_path / "model.zip")["docs/README.md"]
+    findings = []
+    for native in (False, True):  # a CPU without the instructions emulates them
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        findings.append(dict(verify(tmp_path / "model.zip", device="cpu"))["self-test"])
+    print(name, findings)
+    assert all("passed" in finding for finding in findings) and findings[0] != findings[1]
