@@ -12,13 +12,13 @@ import sysconfig
 from pathlib import Path
 
 from lungseg_monai.errors import InputError
-from lungseg_monai.label_app.stand_ins import add_stand_ins
+from lungseg_monai.label_app.startup import prepare_process
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 PREFIX = Path(sys.prefix) / "lungseg-label"
 
-# MONAI Label starts a new Python for each background task, and that needs the stand-ins too.
-_STARTUP = "from lungseg_monai.label_app.stand_ins import add_stand_ins\n\nadd_stand_ins()\n"
+# MONAI Label starts a new Python for each background task. Python runs this file first.
+_STARTUP = "from lungseg_monai.label_app.startup import prepare_process\n\nprepare_process()\n"
 
 
 def packages() -> Path:
@@ -52,4 +52,4 @@ def activate() -> None:
     sys.path.insert(0, str(packages()))
     inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     os.environ["PYTHONPATH"] = os.pathsep.join([str(packages()), *map(os.path.abspath, inherited)])
-    add_stand_ins()
+    prepare_process()

@@ -1,6 +1,5 @@
 """The app. MONAI Label loads it from a file of this name, in the server and in each background task."""
 
-import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,6 @@ from lungseg_monai.label_app.segment_task import BatchTask, SegmentTask
 from lungseg_monai.label_app.served import LUNGS_TAG, Served
 from lungseg_monai.label_app.studies import FINAL, Studies
 from lungseg_monai.label_app.train_task import BundleTraining
-
-logging.getLogger("monailabel").setLevel(logging.WARNING)  # Below that it logs every scan's name and request.
 
 
 class LungSegApp(MONAILabelApp):

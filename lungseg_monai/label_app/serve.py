@@ -1,7 +1,6 @@
 """Runs the server until it is interrupted."""
 
 import json
-import logging
 import os
 import signal
 import socket
@@ -59,9 +58,6 @@ def _run(listener: socket.socket) -> None:
 
     from lungseg_monai.label_app.api import make_api
 
-    console = logging.StreamHandler()
-    console.addFilter(lambda record: record.levelno > logging.INFO or record.name.startswith(("lungseg", "task_")))
-    logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[console])
     app = app_instance()
     app.server_mode(True)
     app.on_init_complete()

@@ -4,6 +4,7 @@ import logging
 import shutil
 import time
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from ignite.engine import Engine, Events
@@ -14,6 +15,7 @@ from lungseg_monai.evaluation.overlap import overlap
 from lungseg_monai.inference.result import UNKNOWN_CLASS
 from lungseg_monai.label_app.notes import read_note, write_note
 from lungseg_monai.label_app.options import number
+from lungseg_monai.label_app.segments import values_in
 from lungseg_monai.label_app.served import Served
 from lungseg_monai.label_app.studies import Studies
 from lungseg_monai.scans.masks import read_mask
@@ -116,14 +118,15 @@ class BundleTraining(TrainTask):
         ]
 
     def _dice(self, case: dict[str, Any]) -> float:
-        """Of the model in use: the mean over the label's classes. On a clear scan, 1 if it finds nothing."""
+        """Of the model in use: the mean over the label's classes or, if some are unknown, the foreground's."""
         result = self.model.run(case["image"])
         mask, label = result["mask"], read_mask(case["label"], result["scan"])
-        unknown = label == UNKNOWN_CLASS
-        label[unknown] = mask[unknown].clip(min=1)
-        scores = [overlap(mask == value, label == value).get("dice") for value in self.model.labels]
-        found = [score for score in scores if score is not None]
-        return float(sum(found) / len(found) if found else not mask.any())
+        values = values_in(label)
+        if not values:
+            return float(not mask.any())
+        if UNKNOWN_CLASS in values:
+            return float(overlap(mask > 0, label > 0)["dice"])
+        return fmean(overlap(mask == value, label == value)["dice"] for value in values)
 
     def _put_in_use(self, bundle: Path) -> None:
         trained = self.model.trained

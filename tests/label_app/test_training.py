@@ -1,0 +1,57 @@
+import nibabel as nib
+import numpy as np
+import pytest
+
+from lungseg_monai.evaluation.overlap import overlap
+from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.inference.locate import SHIPPED, find_bundle, model_info
+from tests.label_app.serving import upright
+
+
+def test_one_label_improves_the_model_for_good(slicer, chest, unlabelled):
+    """The label calls all infection consolidation, which no shipped model does."""
+    grid, infected = chest.scan.grid, chest.infection > 0
+    originals = [model_info(bundle) for bundle in (SHIPPED / "infection", slicer.folder / "mine")]
+    before = grid.to_upright(slicer.infer("mine", "chest")[0])
+    slicer.submit("chest", {"consolidation": infected}, grid)
+    options = slicer.defaults("trainers", "mine") | {
+        "max_epochs": 2,
+        "steps": 8,
+        "batch_size": 2,
+        "learning_rate": 1e-3,
+    }
+    slicer.client.train_start("mine", options)
+    task = slicer.wait("/train/")
+    assert task["status"] == "DONE", task["details"]
+
+    after = grid.to_upright(slicer.infer("mine", "chest")[0])
+    old, new = (overlap(mask == 2, infected)["dice"] for mask in (before, after))
+    assert new > old + 0.1
+    name, stats = next(iter(slicer.client.info()["train_stats"].items()))
+    assert (name, stats["epoch"], stats["total_epochs"]) == ("mine", 2, 2)
+    assert (stats["dice_before"], stats["dice_after"]) == pytest.approx((old, new))
+    assert [model_info(bundle) for bundle in (SHIPPED / "infection", slicer.folder / "mine")] == originals
+    np.testing.assert_array_equal(grid.to_upright(slicer.infer("infection", "chest")[0]), before)
+
+    # It is a whole bundle, and a new process of the app, as after a restart, uses it.
+    (trained,) = slicer.studies.glob("lungseg-models/mine-*")
+    np.testing.assert_array_equal(open_bundle(find_bundle(trained)).run({"image": chest.scan})["mask"], after)
+    slicer.call("POST", "/batch/infer/mine?images=labeled", json={"label_tag": "retrained"}).raise_for_status()
+    task = slicer.wait("/batch/infer")
+    assert task["status"] == "DONE", task["details"]
+    np.testing.assert_array_equal(upright(slicer.client.download_label("chest", "retrained")), after)
+
+
+def test_a_label_copied_into_the_folder_is_sorted_before_training(slicer, chest, unlabelled):
+    label = nib.Nifti1Image(chest.scan.grid.to_stored(chest.lungs), chest.scan.grid.affine)
+    nib.save(label, slicer.studies / "labels" / "final" / "chest.nii.gz")
+    answer = slicer.call("POST", "/train/mine?run_sync=true")
+    assert "has no label to learn from" in answer.json()["detail"]
+    np.testing.assert_array_equal(upright(slicer.studies / "labels" / "final-lungs" / "chest.nii.gz"), chest.lungs)
+
+
+@pytest.mark.parametrize("options", [{"max_epochs": 0}, {"steps": 1.5}, {"learning_rate": "$1"}, {"start_over": "no"}])
+def test_bad_options_are_refused_at_once(slicer, options):
+    answer = slicer.call("POST", "/train/mine", json=options)
+    assert answer.status_code == 400
+    assert answer.json()["detail"].startswith(f"{next(iter(options))}: cannot be")
