@@ -1,5 +1,6 @@
 """The one inference path: a bundle's own preprocessing, inferer and postprocessing."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
@@ -41,7 +42,7 @@ def infer(
 
 
 @contextmanager
-def _own_errors(config: Path) -> Iterator[None]:
+def own_errors(config: Path) -> Iterator[None]:
     """MONAI wraps whatever goes wrong in a config in several errors of its own."""
     try:
         yield
@@ -52,7 +53,7 @@ def _own_errors(config: Path) -> Iterator[None]:
         if isinstance(cause, InputError):
             raise cause from None
         reason = str(cause).partition("\n")[0]
-        raise InputError(f"{config}: cannot be loaded ({reason}); correct it, or copy the bundle again.") from error
+        raise InputError(f"{config}: failed ({reason}); correct it or its settings.") from error
 
 
 class Bundle:
@@ -60,8 +61,10 @@ class Bundle:
 
     def __init__(self, root: Path, device: torch.device | str | None = None, **overrides: Any) -> None:
         self.root, self.info = root, model_info(root)
+        if (root / "scripts").is_dir():  # its own code, which only a trusted bundle may have
+            sys.path.append(str(root))
         self.parser = ConfigParser()
-        with _own_errors(root / "configs" / "inference.json"):
+        with own_errors(root / "configs" / "inference.json"):
             self.parser.read_config(root / "configs" / "inference.json")
             self.parser.update({"bundle_root": str(root), **({"device": str(device)} if device else {}), **overrides})
             self.parts = {

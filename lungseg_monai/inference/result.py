@@ -8,6 +8,8 @@ from lungseg_monai.scans.scan import Scan
 
 LUNG_LABELS = {1: "right lung", 2: "left lung"}
 INFECTION_LABELS = {1: "ground-glass", 2: "consolidation"}
+UNKNOWN_CLASS = 255
+"""In a label: foreground, but of no stated class."""
 
 
 @dataclass(frozen=True, kw_only=True)

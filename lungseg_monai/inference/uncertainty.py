@@ -13,7 +13,7 @@ RANGE_PROBABILITIES = (0.9, 0.1)
 def probability_maps(case: Mapping[str, Any], labels: Mapping[int, str]) -> dict[str, np.ndarray]:
     """Each class's probability on the scan's grid, upright, where 255 is certain. Outside the lungs it is zero."""
     maps = {name: np.zeros(case["mask"].shape, dtype=np.uint8) for name in labels.values()}
-    for index, classes in case["frame"].restore(case["probabilities"][1:]):
+    for index, classes in case["frame"].restore(case["softmax"][1:]):
         for value, name in labels.items():
             maps[name][index] = np.rint(classes[value - 1] * 255) * (case["lungs"][index] > 0)
     return maps

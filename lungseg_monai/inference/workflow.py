@@ -14,6 +14,7 @@ from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
 
 from lungseg_monai.errors import InputError
 
+_OWN_CONFIGS = ("train", "inference", "evaluate")
 # Keys that MONAI or MONAI Label read or add, rather than another part of the config.
 _MONAI_KEYS = {
     *("_meta_", "imports", "initialize", "run", "finalize", "training", "inference", "evaluation", "bundle_root"),
@@ -51,6 +52,10 @@ def check_settings() -> None:
     workflow = running_workflow()
     config = workflow.parser.get()
     read = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
+    for file in filter(lambda path: path.stem in _OWN_CONFIGS, Path(workflow.config_root_path).glob("*.json")):
+        own = json.loads(file.read_text(encoding="utf-8")).keys()
+        if own <= config.keys():  # one of the bundle's configs that is running: an override may leave keys unread
+            read |= own
     for name in config.keys() - read - _MONAI_KEYS - {workflow.run_id}:
         close = difflib.get_close_matches(name, read & config.keys(), n=1)
         raise InputError(

@@ -13,6 +13,8 @@ class ResNetEncoder(nn.Module):
 
     def __init__(self, in_channels: int, widths: Sequence[int], blocks: Sequence[int]) -> None:
         super().__init__()
+        if min(widths) < 8:  # on AVX2, torch 2.13 corrupts memory in the gradient of so narrow a strided 1x1 layer
+            raise ValueError(f"Every width must be at least 8, not {list(widths)}.")
         unused = [1] * (4 - len(blocks))
         resnet = ResNet(
             "basic",

@@ -57,5 +57,7 @@ class ExportBundle:
     def _describe(self, metadata: dict[str, Any], engine: SliceTrainer) -> None:
         metadata["version"] = metadata["version"].partition("+")[0] + "+retrained"
         metadata["eval_metrics"] = {name: round(value, 4) for name, value in engine.state.metrics.items()}
-        pred = metadata["network_data_format"]["outputs"]["pred"]
+        formats = metadata["network_data_format"]
+        image, pred = formats["inputs"]["image"], formats["outputs"]["pred"]
+        image["spatial_shape"] = pred["spatial_shape"] = self.model["size"]
         pred |= {"num_channels": engine.classes, "channel_def": {"0": "background", **self.model["labels"]}}

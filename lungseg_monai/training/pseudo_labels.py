@@ -63,7 +63,7 @@ class TeacherLabels(PseudoLabels):
 
 
 class ProgressiveLabels(PseudoLabels):
-    """The papers' scheme: every ``interval`` steps, label ``count`` more random slices and add them to the training set.
+    """The papers' scheme: every ``interval`` steps, label ``count`` more random slices and train on them too.
 
     The batch keeps its size; each place in it goes to an added slice by their share of the whole training set.
     """

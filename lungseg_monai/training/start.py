@@ -30,11 +30,15 @@ def _fill_network(network: nn.Module, path: str) -> None:
     given, own = read_tensors(path), network.state_dict()
     if given.keys() != own.keys() or sum(given[name].shape != own[name].shape for name in own) > 2:
         raise InputError(f"{path}: does not fit this network; set `initial_weights` to null to start from nothing.")
-    network.load_state_dict({name: given[name] for name in own if given[name].shape == own[name].shape}, strict=False)
+    for name, values in own.items():
+        if given[name].shape == values.shape:
+            values.copy_(given[name])
+        elif given[name].shape[1:] == values.shape[1:]:  # every new class starts as the mean of the old ones
+            values[0], values[1:] = given[name][0], given[name][1:].mean(dim=0)
 
 
 def fill_encoder(encoder: nn.Module, name: str) -> None:
-    """Loads ImageNet weights. The colour channels are summed, and a narrower encoder takes each layer's first filters."""
+    """Loads ImageNet weights. The colour channels are summed; a narrower encoder takes the first filters."""
     given = _imagenet_weights(name)
     given["conv1.weight"] = given["conv1.weight"].sum(dim=1, keepdim=True)
     own = encoder.state_dict()
@@ -53,5 +57,5 @@ def _imagenet_weights(name: str) -> dict[str, torch.Tensor]:
         return load_file(hf_hub_download(name, "model.safetensors"))
     except Exception as error:
         raise InputError(
-            f"{name}: is no folder, and could not be fetched from huggingface.co; give a folder with its model.safetensors."
+            f"{name}: could not be fetched from huggingface.co; give a folder with its model.safetensors."
         ) from error

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import torch
 from torch.nn import functional as F
 
-from lungseg_monai.transforms.load import UNKNOWN_CLASS
+from lungseg_monai.inference.result import UNKNOWN_CLASS
 
 
 def soften(batch: Mapping[str, torch.Tensor], classes: int, device: torch.device) -> dict[str, torch.Tensor]:

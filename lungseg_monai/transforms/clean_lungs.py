@@ -21,7 +21,7 @@ def _minor_parts(mask: np.ndarray, share: float) -> np.ndarray:
 
 
 class CleanLungsd(Transform):
-    """In ``pred``, probabilities (background, right, left), removes specks and gives islands to the lung around them."""
+    """In ``pred``, probabilities (background, right, left), removes specks and mends islands of the wrong side."""
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         pred = data["pred"].cpu()

@@ -11,7 +11,10 @@ from lungseg_monai.scans.scan import LUNG_WINDOW
 from lungseg_monai.transforms.frame import Box, Frame, bounding_box
 
 _TISSUE_HU = -500
-_LUNG_MARGIN = 0.03
+
+
+def lung_box(lungs: np.ndarray) -> Box:
+    return bounding_box(lungs, margin=0.03)
 
 
 def body_box(hu: np.ndarray) -> Box:
@@ -51,7 +54,7 @@ class CropSlabsd(Transform):
         elif self.around == "body":
             box = body_box(scan.hu)
         else:
-            box = bounding_box(case["lungs"], margin=_LUNG_MARGIN)
+            box = lung_box(case["lungs"])
         case["frame"] = frame = Frame.around(scan.grid, box, size=self.size, slab_mm=self.slab_mm)
         case["image"] = frame.sample(scan.hu, limits=LUNG_WINDOW)[None]
         if self.label_key in case:

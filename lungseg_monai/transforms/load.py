@@ -7,12 +7,10 @@ import numpy as np
 from monai.transforms import Transform
 
 from lungseg_monai.errors import InputError
-from lungseg_monai.scans.masks import read_mask
+from lungseg_monai.evaluation.segments import read_classes
+from lungseg_monai.inference.result import LUNG_LABELS, UNKNOWN_CLASS
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.scan import Scan
-
-UNKNOWN_CLASS = 255
-"""In a label: foreground, but of no stated class."""
 
 
 class LoadScand(Transform):
@@ -28,7 +26,7 @@ class LoadScand(Transform):
             scan = read_scan(scan, **{key: case[key] for key in ("series", "window", "rescale") if case.get(key)})
         case["scan"] = scan
         if isinstance(case.get("lungs"), str):
-            case["lungs"] = read_mask(case["lungs"], scan)
+            case["lungs"] = read_classes(case["lungs"], scan, LUNG_LABELS)
         return case
 
 
@@ -36,13 +34,16 @@ class LoadLabeld(Transform):
     """Reads ``label``, if the case has one, as an upright array.
 
     Args:
-        classes: the number of classes, background included. Other values, but for ``UNKNOWN_CLASS``, are refused.
-        label_map: values to replace first. A case's own ``label_map`` adds to it.
+        labels: the classes' names, by the values 1, 2 and so on. Other values, but for ``UNKNOWN_CLASS``, are refused.
+        label_map: values to replace first, but never a class by background. A case's own ``label_map`` adds to it.
     """
 
-    def __init__(self, classes: int, label_map: Mapping[str, int] | None = None) -> None:
-        self.classes = classes
-        self.label_map = dict(label_map or {})
+    def __init__(self, labels: Mapping[str, str], label_map: Mapping[str, int] | None = None) -> None:
+        self.labels = {int(value): name for value, name in labels.items()}
+        self.classes = classes = len(labels) + 1
+        if list(self.labels) != list(range(1, classes)):
+            raise InputError(f"labels: has the values {list(labels)}; number them from 1, and use `label_map`.")
+        self.label_map = {old: new for old, new in (label_map or {}).items() if new or int(old) >= classes}
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         case = dict(data)
@@ -51,7 +52,7 @@ class LoadLabeld(Transform):
         table = np.arange(256, dtype=np.uint8)
         for old, new in {**self.label_map, **case.get("label_map", {})}.items():
             table[int(old)] = new
-        label = table[read_mask(case["label"], case["scan"])]
+        label = table[read_classes(case["label"], case["scan"], self.labels)]
         stray = np.unique(label[(label >= self.classes) & (label != UNKNOWN_CLASS)])
         if stray.size:
             raise InputError(

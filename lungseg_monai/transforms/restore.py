@@ -21,7 +21,7 @@ class RestoreMaskd(Transform):
     """Turns ``pred``, probabilities in the ``frame``, into ``mask``: uint8 and upright.
 
     ``pred`` becomes a view of that mask as MONAI's tools expect it, channel first and in the file's order. The
-    probabilities stay under ``probabilities``.
+    probabilities stay under ``softmax``.
 
     Args:
         inside: the key of an upright mask, outside which the result is background.
@@ -37,4 +37,4 @@ class RestoreMaskd(Transform):
             mask[index] = decide(classes, self.threshold)
             if self.inside in data:
                 mask[index] *= data[self.inside][index] > 0
-        return {**data, "probabilities": probabilities, "mask": mask, "pred": scan.grid.to_stored(mask)[None]}
+        return {**data, "softmax": probabilities, "mask": mask, "pred": scan.grid.to_stored(mask)[None]}

@@ -1,0 +1,84 @@
+"""The model card of a bundle that `lungseg train` made. It names no file and no patient."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lungseg_monai import __version__
+from lungseg_monai.evaluation.summary import FIGURES
+from lungseg_monai.inference.result import ModelInfo
+from lungseg_monai.training.layouts import Entry
+
+_SHOWN = ("dice", "sensitivity", "precision", "surface_dice", "volume_error_ml", "percent_error")
+
+
+def figures_table(summaries: Mapping[str, Path]) -> str:
+    """A Markdown table with a column for each model, from the ``summary.csv`` of its evaluation."""
+    cells: dict[tuple[str, str], dict[str, str]] = {}
+    for model, path in summaries.items():
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            for row in csv.DictReader(stream):
+                if row["figure"] in _SHOWN:
+                    interval = f" ({float(row['low']):.3f} to {float(row['high']):.3f})" if row["low"] else ""
+                    cells.setdefault((row["label"], FIGURES[row["figure"]]), {})[model] = (
+                        f"{float(row['mean']):.3f}{interval}"
+                    )
+    rows = [["Class", "Figure", *summaries], ["---"] * (2 + len(summaries))]
+    rows += [[*key, *(values.get(model, "") for model in summaries)] for key, values in cells.items()]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def model_card(
+    *,
+    source: ModelInfo,
+    scratch: bool,
+    labels: Mapping[str, str],
+    cases: Mapping[str, Sequence[Entry]],
+    settings: Mapping[str, Any],
+    trials: int,
+    table: str,
+) -> str:
+    origin = "random weights" if scratch else f"its weights (SHA-256 `{source.sha256}`)"
+    counts = "\n".join(
+        f"| {section} | {len(entries)} | {len({entry['patient'] for entry in entries})} |"
+        for section, entries in cases.items()
+    )
+    tuned = (
+        f" The settings are the best of {trials} trials on these same patients, so the figures flatter."
+        if trials
+        else ""
+    )
+    inherited = (
+        "" if scratch else " The weights that it started from carry their own terms, which still hold: see LICENSE."
+    )
+    return f"""# {source.name}, retrained
+
+Trained by `lungseg train` (lungseg-monai {__version__}) with the config of `{source.name}` {source.version},
+from {origin}. Not a medical device.
+
+Classes: {", ".join(f"{value} {name}" for value, name in labels.items())}.
+
+## Data
+
+| Part | Cases | Patients |
+| --- | --- | --- |
+{counts}
+
+Whoever trained the model answers for the data's source, consent and terms.{inherited}
+
+## Settings
+
+{", ".join(f"`{name}` {value}" for name, value in settings.items())}.
+
+## Validation
+
+Means over the validation cases, whose patients this training never saw. Brackets hold 95% intervals, given five
+patients or more.{tuned}
+
+{table}
+
+## Known failures
+
+Nothing is known of scanners, patients or diseases unlike those in the data. Test it on some before you rely on it.
+"""

@@ -1,0 +1,84 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.inference.bundle import Bundle
+from lungseg_monai.inference.inferer import SlabInferer
+from lungseg_monai.inference.locate import SHIPPED
+from lungseg_monai.inference.segmenter import Segmenter
+from lungseg_monai.inference.weights import load_weights
+from lungseg_monai.scans.synthetic import synthetic_chest
+from tests.data_sets import dice
+
+
+@pytest.fixture(scope="module")
+def chest():
+    return synthetic_chest(shape=(16, 192, 192))
+
+
+@pytest.fixture(scope="module")
+def result(chest):
+    return Segmenter(probabilities=True, uncertainty=True)(chest.scan)
+
+
+def test_finds_each_lung_and_the_infection_inside_them(chest, result):
+    assert all(dice(result.lungs == side, chest.lungs == side) > 0.9 for side in (1, 2))
+    assert dice(result.infection > 0, chest.infection > 0) > 0.6
+    assert not result.infection[result.lungs == 0].any()
+
+
+def test_maps_and_ranges_agree_with_the_mask(result):
+    infected, found = sum(values.astype(int) for values in result.probabilities.values()), result.infection > 0
+    assert infected[found].min() > infected[~found].max() - 3
+    assert result.uncertainty[abs(infected - 128) < 10].min() > 250 and not result.uncertainty[infected == 0].any()
+    low, high = result.ranges["infection"]
+    assert 0 < low < result.scan.grid.slice_ml(found).sum() < high
+
+
+@pytest.mark.parametrize("content", ["air", "solid body", "noise"])
+def test_a_scan_without_lungs_is_refused(chest, content):
+    hu = {
+        "air": np.full_like(chest.scan.hu, -1000),
+        "solid body": np.where(chest.lungs > 0, 40, chest.scan.hu),
+        "noise": np.random.default_rng(0).integers(-1000, 200, chest.scan.hu.shape),
+    }[content]
+    with pytest.raises(InputError, match="no lungs were found"):
+        Segmenter()(replace(chest.scan, hu=hu.astype(np.int16)))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_quick_path_agrees_with_a_plain_float32_one(chest, device):
+    plain = {"_target_": "SliceInferer", "roi_size": "@size"}
+    masks = [
+        bundle.run({"image": chest.scan})["mask"] > 0
+        for bundle in (Bundle(SHIPPED / "infection", device), Bundle(SHIPPED / "infection", "cpu", inferer=plain))
+    ]
+    assert dice(*masks) >= 0.99
+
+
+def test_the_batch_shrinks_until_it_fits():
+    def network(slabs):
+        if len(slabs) > 2:
+            raise torch.OutOfMemoryError
+        return slabs * 2
+
+    slabs = torch.rand(1, 1, 9, 4, 4)
+    assert torch.allclose(SlabInferer((4, 4), sw_batch_size=8)(slabs, network), slabs * 2)
+
+
+def test_damaged_and_foreign_weights_are_refused(tmp_path):
+    network, path = torch.nn.Linear(64, 64), tmp_path / "model.pt"
+    torch.save(network.state_dict(), path)
+    with pytest.raises(InputError, match="does not fit"):
+        load_weights(torch.nn.Linear(3, 3), path)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        load_weights(network, path)
+    torch.save(network, path)
+    with pytest.raises(InputError, match="more than weights"):
+        load_weights(network, path)

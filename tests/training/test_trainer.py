@@ -1,0 +1,129 @@
+import json
+import subprocess
+
+import pytest
+import torch
+from ignite.engine import Events
+from monai.bundle import ConfigWorkflow
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.inference.locate import SHIPPED
+from lungseg_monai.training import targets
+from lungseg_monai.training.run import run_config
+from tests.data_sets import TINY, TORCHRUN, write_data_set
+
+BUNDLE = SHIPPED / "infection"
+SCHEMES = {
+    "teacher": {"_target_": "lungseg_monai.training.pseudo_labels.TeacherLabels", "count": 2},
+    "progressive": {"_target_": "lungseg_monai.training.pseudo_labels.ProgressiveLabels", "count": 2, "interval": 1},
+}
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    return TINY | {
+        "dataset_dir": str(write_data_set(folder / "data", unlabelled=1)),
+        "cache_dir": str(folder / "cache"),
+    }
+
+
+def scheme(name):
+    return {"pseudo_labels": SCHEMES[name] | {"dataset": "@unlabelled", "start": 0.0}}
+
+
+def train(settings, output, **changes):
+    run_config(BUNDLE, ["train"], settings | changes | {"output_dir": str(output)}, engine="train#trainer")
+    return torch.load(output / "models" / "model.pt")
+
+
+def trainer_of(settings, output, **changes):
+    settings = settings | changes | {"output_dir": str(output), "bundle_root": str(BUNDLE)}
+    workflow = ConfigWorkflow(
+        str(BUNDLE / "configs" / "train.json"), logging_file=False, workflow_type=None, **settings
+    )
+    workflow.parser["run"] = "@train#trainer"
+    workflow.initialize()
+    return workflow.run()[0]
+
+
+def killed(settings, output, **changes):
+    def kill():
+        raise KeyboardInterrupt
+
+    trainer = trainer_of(settings, output, **changes)
+    trainer.add_event_handler(Events.ITERATION_STARTED(once=5), kill)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.run()
+
+
+def same(first, second):
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+@pytest.mark.parametrize("name", SCHEMES)
+def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(settings, tmp_path, name):
+    whole = train(settings, tmp_path / "whole", **scheme(name))
+    killed(settings, tmp_path / "broken", **scheme(name))
+    assert not (tmp_path / "broken" / "models").exists()
+    resumed, steps = trainer_of(settings, tmp_path / "broken", **scheme(name)), []
+    resumed.add_event_handler(Events.ITERATION_COMPLETED, lambda: steps.append(resumed.state.iteration))
+    resumed.run()
+    assert steps == [4, 5, 6]
+    assert same(whole, torch.load(tmp_path / "broken" / "models" / "model.pt"))
+    assert not same(whole, train(settings, tmp_path / "supervised", pseudo_labels=None))
+
+
+def test_the_checkpoint_of_another_run_is_refused(settings, tmp_path):
+    killed(settings, tmp_path)
+    with pytest.raises(InputError, match="other data or settings"):
+        train(settings, tmp_path, learning_rate=0.01)
+
+
+def test_loader_workers_change_nothing(settings, tmp_path):
+    assert same(train(settings, tmp_path / "none"), train(settings, tmp_path / "two", workers=2))
+
+
+def test_a_time_budget_ends_the_run_with_a_bundle_curves_and_overlays(settings, tmp_path):
+    weights = train(settings, tmp_path, epochs=10**6, minutes=0.005)
+    assert weights["head.weight"].dtype == torch.float16
+    assert open_bundle(tmp_path).parts["network"].head.in_channels == 4
+    tags = EventAccumulator(str(tmp_path / "logs")).Reload().Tags()
+    assert {"loss", "val_dice", "learning_rate"} <= set(tags["scalars"]) and tags["images"]
+
+
+@pytest.mark.gpu
+def test_trains_on_a_gpu(settings, tmp_path):
+    assert all(values.isfinite().all() for values in train(settings, tmp_path, device="cuda").values())
+
+
+def test_unknown_class_gives_the_gradient_of_the_marginal_likelihood():
+    logits = torch.randn(2, 3, 4, 4, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    label = targets.soften(
+        {"image": torch.zeros(1), "label": torch.full((2, 1, 4, 4), 255, dtype=torch.uint8)}, 3, "cpu"
+    )
+    ours = torch.nn.functional.cross_entropy(logits, targets.target(label["label"], logits))
+    marginal = -logits.softmax(1)[:, 1:].sum(1).log().mean()
+    assert torch.allclose(*(torch.autograd.grad(loss, logits)[0] for loss in (ours, marginal)), atol=1e-6)
+
+
+def test_two_processes_end_with_equal_weights_and_one_bundle(settings, tmp_path):
+    dump = f"$torch.save(@network.state_dict(), '{tmp_path}/rank' + str(@train#trainer.state.rank))"
+    overlay = settings | scheme("progressive") | {"output_dir": str(tmp_path / "out"), "+finalize": [dump]}
+    (tmp_path / "overlay.json").write_text(json.dumps(overlay))
+    configs = [
+        BUNDLE / "configs" / "train.json",
+        BUNDLE / "configs" / "multi_gpu_train.json",
+        tmp_path / "overlay.json",
+    ]
+    subprocess.run(
+        [*TORCHRUN, "-m", "monai.bundle", "run", "training", "--config_file", str(list(map(str, configs)))],
+        check=True,
+        timeout=300,
+    )
+    first, second = (torch.load(tmp_path / f"rank{rank}") for rank in range(2))
+    assert same({name: values for name, values in first.items() if name.endswith(("weight", "bias"))}, second)
+    assert [path.name for path in (tmp_path / "out").rglob("*.pt")] == ["model.pt"]
+    assert len(list((tmp_path / "out" / "logs").iterdir())) == 1
