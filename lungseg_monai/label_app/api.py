@@ -23,7 +23,7 @@ def make_api(host: str) -> FastAPI:
         openapi_url=None, telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False}
     )
     for endpoints in (info, infer, batch_infer, activelearning, scoring, datastore, session):
-        api.include_router(endpoints.router)
+        api.include_router(endpoints.router, dependencies=[Depends(_check_params)])
     api.include_router(train.router, dependencies=[Depends(_check_training)])
     api.get("/")(
         lambda: {"message": "This is a MONAI Label server. Give its address to 3D Slicer's MONAI Label module."}
@@ -41,6 +41,12 @@ async def _refuse_web_pages(request: Request, proceed: Callable[[Request], Await
     if "origin" in request.headers or request.headers.get("sec-fetch-site", "none") != "none":
         return JSONResponse({"detail": "Web pages may not call this server."}, status_code=403)
     return await proceed(request)
+
+
+async def _check_params(request: Request) -> None:
+    params = (await request.form()).get("params")
+    if params and not (isinstance(params, str) and isinstance(json.loads(params), dict)):
+        raise InputError('params: is not a JSON object; send one, such as {"label_info": [...]}.')
 
 
 async def _check_training(request: Request) -> None:

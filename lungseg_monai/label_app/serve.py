@@ -55,6 +55,7 @@ def _run(listener: socket.socket) -> None:
     import uvicorn
     from monailabel.interfaces.utils.app import app_instance
     from monailabel.utils.async_tasks.task import AsyncTask
+    from monailabel.utils.async_tasks.utils import background_executors
 
     from lungseg_monai.label_app.api import make_api
 
@@ -72,5 +73,6 @@ def _run(listener: socket.socket) -> None:
     try:
         uvicorn.Server(uvicorn.Config(make_api(HOST), log_level="warning")).run([listener])
     finally:
-        for task in ("train", "batch_infer", "scoring"):
+        for task, queue in background_executors.items():
+            queue.shutdown(wait=False, cancel_futures=True)
             AsyncTask.stop(task)

@@ -62,6 +62,13 @@ def test_a_bad_request_gets_its_reason(slicer, model, scan, cause):
     assert cause in answer.json()["detail"]
 
 
+@pytest.mark.parametrize("params", ["{cut", "[1]"])
+def test_params_must_be_a_json_object(slicer, params):
+    answer = slicer.call("POST", "/infer/lungs?image=chest", data={"params": params})
+    assert answer.status_code == 400
+    assert "JSON" in answer.json()["detail"]
+
+
 def test_an_upload_never_replaces_a_scan(slicer, chest):
     file = str(save(slicer.folder / "upload.nii.gz", chest.scan.hu, chest.scan.grid))
     for name, cause in [("other", "has a scan of that name"), ("CT 1/2", "CT 1_2")]:
