@@ -1,0 +1,48 @@
+"""The loss of the `fss_ncov` bundle."""
+
+import torch
+from monai.losses import DiceLoss
+from torch import nn
+from torch.nn import functional as F
+
+
+class ManifoldEmbeddingLoss(nn.Module):
+    """Pulls together hidden features with one label, and pushes the others apart up to a margin (Baur 2017).
+
+    Distances are cosine distances between ``samples`` pixels of each map, half of them drawn from its class.
+    """
+
+    def __init__(self, margin: float = 0.5, samples: int = 64) -> None:
+        super().__init__()
+        self.margin, self.samples = margin, samples
+
+    def forward(self, features: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        """``features`` is (maps, channels, rows, columns), and ``masks`` (maps, 1, ...) of any size."""
+        inside = (F.interpolate(masks, size=features.shape[2:], mode="area").flatten(1) > 0.5).float()
+        share = inside.mean(dim=1, keepdim=True)
+        chosen = torch.multinomial(1 / torch.where(inside > 0, share, 1 - share), self.samples, replacement=True)
+        picked = features.flatten(2).gather(2, chosen[:, None].expand(-1, features.shape[1], -1))
+        picked, labels = F.normalize(picked.float(), dim=1, eps=1e-3), inside.gather(1, chosen)
+        distance = 1 - picked.transpose(1, 2) @ picked
+        return torch.where(labels[:, None] == labels[..., None], distance, (self.margin - distance).relu()).mean()
+
+
+class EpisodeLoss(nn.Module):
+    """Dice, plus weights of the manifold embedding loss and of cross-entropy, for each class on its own.
+
+    Takes logits and targets, both with the background first. ``watch`` must be given the layer to embed.
+    """
+
+    def __init__(self, embedding_weight: float = 0.05, entropy_weight: float = 1.0) -> None:
+        super().__init__()
+        self.embedding_weight, self.entropy_weight = embedding_weight, entropy_weight
+        self.dice = DiceLoss(sigmoid=True, soft_label=True, smooth_nr=100, smooth_dr=100)
+        self.embedding = ManifoldEmbeddingLoss()
+
+    def watch(self, layer: nn.Module) -> None:
+        layer.register_forward_hook(lambda _, __, output: setattr(self, "features", output))
+
+    def forward(self, logits: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        logits, target = logits[:, 1:], target[:, 1:]
+        loss = self.dice(logits, target) + self.entropy_weight * F.binary_cross_entropy_with_logits(logits, target)
+        return loss + self.embedding_weight * self.embedding(self.features, target.flatten(0, 1)[:, None])
