@@ -1,0 +1,71 @@
+"""Runs a few-shot network on a scan's slabs."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from monai.data import MetaTensor
+from monai.inferers import Inferer
+
+from lungseg_monai.inference.precision import autocast
+from lungseg_monai.inference.supports import Shot
+from lungseg_monai.networks.few_shot import FewShotNet
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Guidance:
+    """``weights`` is (classes, slabs, shots), with the classes in the order of ``values``."""
+
+    shots: list[Shot]
+    values: list[int]
+    weights: torch.Tensor
+
+
+class FewShotInferer(Inferer):
+    """Gives each class's logits, as the weighted mean over the shots that guide a slab; the background's are zero.
+
+    MONAI passes an inferer only the image and the network, so the image, (1, 1, slabs, rows, columns), carries its
+    ``Guidance`` in its metadata. A slab is encoded once whatever the classes and shots, and a shot once for all scans.
+    The batch is halved for as long as the GPU runs out of memory.
+    """
+
+    def __init__(self, batch_size: int = 4, amp: bool = True) -> None:
+        self.batch_size, self.amp = batch_size, amp
+
+    @torch.no_grad()
+    def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+        assert isinstance(inputs, MetaTensor)
+        guidance, slabs = inputs.meta["guidance"], inputs.as_tensor()[0].transpose(0, 1)
+        network.to(memory_format=torch.channels_last)
+        logits, start = torch.zeros(1 + len(guidance.values), len(slabs), *slabs.shape[2:]), 0
+        while start < len(slabs):
+            batch = slice(start, start + self.batch_size)
+            try:
+                with autocast(slabs.device, enabled=self.amp):
+                    logits[1:, batch] = _segment(network, slabs[batch], guidance, guidance.weights[:, batch])
+                start = batch.stop
+            except torch.OutOfMemoryError:
+                if self.batch_size == 1:
+                    raise
+                self.batch_size //= 2
+                logger.info("Out of GPU memory; going on with batches of %d", self.batch_size)
+        return logits[None]
+
+
+def _segment(network: FewShotNet, slabs: torch.Tensor, guidance: Guidance, weights: torch.Tensor) -> torch.Tensor:
+    query = network.encode_query(slabs)
+    logits = torch.zeros(len(guidance.values), len(slabs), *slabs.shape[2:])
+    for at in weights.sum(dim=(0, 1)).nonzero()[:, 0].tolist():
+        shot, guided = guidance.shots[at], weights[..., at].sum(dim=0).nonzero()[:, 0]
+        if network not in shot.features:
+            planes = shot.planes[None].to(slabs.device)
+            shot.features[network] = network.encode_support(planes[:, :1], planes[:, 1:])
+        support = [part.expand(len(guided), *part.shape[1:]) for part in shot.features[network]]
+        found = network.segment(query if len(guided) == len(slabs) else [part[guided] for part in query], support)
+        for value, maps in zip(shot.values, found.float().cpu().unbind(1), strict=True):
+            channel = guidance.values.index(value)
+            logits[channel, guided] += weights[channel, guided, at, None, None] * maps
+    return logits

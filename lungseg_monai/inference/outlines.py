@@ -1,0 +1,71 @@
+"""What a support's mask holds, checked. Free of torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lungseg_monai.errors import InputError
+from lungseg_monai.scans.masks import read_mask, read_segment_names
+from lungseg_monai.scans.scan import Scan
+
+MOST_CLASSES = 16
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Outlines:
+    """
+    Args:
+        name: what messages call the mask.
+        planes: the outlined slices, by upright index. A slice with nothing on it counts as not outlined.
+        names: the classes' names by value, as far as the file gives them.
+    """
+
+    name: str
+    planes: dict[int, np.ndarray]
+    values: list[int]
+    names: dict[int, str]
+
+
+def read_outlines(mask: str | Path | np.ndarray, scan: Scan) -> Outlines:
+    """``mask`` is a file, or an upright array with the scan's shape."""
+    if isinstance(mask, np.ndarray):
+        name, labels, names = f"The mask of {scan.name}", _checked_array(mask, scan), {}
+    else:
+        name, labels, names = str(mask), read_mask(mask, scan), read_segment_names(mask)
+    planes = {index: plane.copy() for index, plane in enumerate(labels) if plane.any()}
+    if not planes:
+        raise InputError(
+            f"{name}: is empty, so it shows nothing to find; outline at least one slice and save it again."
+        )
+    values = sorted({int(value) for plane in planes.values() for value in np.unique(plane[plane > 0])})
+    if len(values) > MOST_CLASSES:
+        raise InputError(
+            f"{name}: holds {len(values)} different values, and a support may have {MOST_CLASSES}; "
+            "give a label map with one value a class, saved without smoothing."
+        )
+    if len(planes) > 3 and (plane := _drawn_across(list(planes.values()))):
+        raise InputError(
+            f"{name}: is outlined on {plane} slices, but the model sees axial ones; outline those instead."
+        )
+    return Outlines(name=name, planes=planes, values=values, names=names)
+
+
+def _checked_array(mask: np.ndarray, scan: Scan) -> np.ndarray:
+    if mask.shape != scan.hu.shape:
+        raise InputError(
+            f"The mask of {scan.name}: is on another grid, of shape {mask.shape} against {scan.hu.shape}; "
+            "give an upright array of the scan's shape."
+        )
+    if mask.dtype != np.uint8 and not np.array_equal(mask, mask.clip(0, 255).round()):
+        raise InputError(f"The mask of {scan.name}: holds other values than the whole numbers 0 to 255; give labels.")
+    return mask.astype(np.uint8, copy=False)
+
+
+def _drawn_across(planes: list[np.ndarray]) -> str:
+    """An outline that was drawn in another view cuts each axial slice in a line one voxel thick."""
+    drawn = [plane > 0 for plane in planes]
+    total = sum(map(np.count_nonzero, drawn))
+    if sum(np.count_nonzero(plane[1:] & plane[:-1]) for plane in drawn) < 0.1 * total:
+        return "coronal"
+    return "sagittal" if sum(np.count_nonzero(plane[:, 1:] & plane[:, :-1]) for plane in drawn) < 0.1 * total else ""
