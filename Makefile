@@ -6,9 +6,10 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
 install: .venv/installed
 
-.venv/installed: setup.cfg constraints.txt
+.venv/installed: setup.cfg constraints.txt lungseg_monai/label_app/requirements.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable '.[dask,tune,export,test]'
+	$(BIN)/lungseg label --install
 	touch $@
 
 demo: install

@@ -19,6 +19,7 @@ _COLUMNS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cohort_options(parser, bundle="infection")
+    parser.add_argument("--lungs-bundle", metavar="PATH", help="a lungs model of your own, as a folder or zip")
     parser.add_argument("--probabilities", action="store_true", help="also write a probability map for each class")
     parser.add_argument(
         "--uncertainty", action="store_true", help="also write an uncertainty map, and a range for each volume"
@@ -28,5 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from lungseg_monai.cohort.segment import SegmentJob
 
-    job = SegmentJob(**job_options(args), probabilities=args.probabilities, uncertainty=args.uncertainty)
+    job = SegmentJob(
+        **job_options(args),
+        lungs_bundle=args.lungs_bundle,
+        probabilities=args.probabilities,
+        uncertainty=args.uncertainty,
+    )
     return run_job(job, args, _COLUMNS)

@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         | {name: given[name] for name in ("epochs", "steps", "minutes", "device") if given[name]},
         reading={name: given[name] for name in ("series", "window", "rescale")},
     )
-    print(f"{table}\n\nUse it with: lungseg segment INPUT -o OUT --bundle {args.output}")
+    print(f"{table}\n\nThe bundle is {args.output}; its model card is docs/README.md.")
     return 0
 
 

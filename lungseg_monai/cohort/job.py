@@ -30,6 +30,7 @@ class Job(ABC):
     """Two commands never replace each other's results."""
 
     bundle: str | Path
+    lungs_bundle: str | Path | None = None
     trust: bool = False
     device: str | None = None
     series: str | None = None
@@ -57,10 +58,17 @@ class Job(ABC):
 
     def portable(self) -> Self:
         """The same job for a process in another folder."""
-        return self if self.bundle in shipped_names() else replace(self, bundle=os.path.abspath(self.bundle))
+        given = {"bundle": self.bundle, "lungs_bundle": self.lungs_bundle}
+        paths: dict[str, Any] = {
+            key: os.path.abspath(at) for key, at in given.items() if at and at not in shipped_names()
+        }
+        return replace(self, **paths)
 
     def find_bundle(self) -> Path:
         return find_bundle(self.bundle, trust=self.trust)
+
+    def find_lungs_bundle(self) -> Path | None:
+        return find_bundle(self.lungs_bundle, trust=self.trust) if self.lungs_bundle else None
 
     def read(self, source: Source) -> Scan:
         return read_scan(source, series=self.series, window=self.window, rescale=self.rescale)
@@ -68,7 +76,7 @@ class Job(ABC):
     def recipe(self) -> str:
         """A digest of all that a result depends on besides its scan."""
         values = [None if pair is None else [float(value) for value in pair] for pair in (self.window, self.rescale)]
-        models = [_checksums(self.find_bundle()), _checksums(find_bundle("lungs"))]
+        models = [_checksums(self.find_bundle()), _checksums(self.find_lungs_bundle() or find_bundle("lungs"))]
         return digest([__version__, self.command, self.series, values, models, self.depends_on()])
 
 

@@ -29,7 +29,11 @@ class SegmentJob(Job):
         from lungseg_monai.inference.segmenter import Segmenter
 
         return Segmenter(
-            self.find_bundle(), device=self.device, probabilities=self.probabilities, uncertainty=self.uncertainty
+            self.find_bundle(),
+            lungs_bundle=self.find_lungs_bundle(),
+            device=self.device,
+            probabilities=self.probabilities,
+            uncertainty=self.uncertainty,
         )
 
     def write(self, result: Segmentation, folder: Path, case: str) -> None:
@@ -41,6 +45,7 @@ def segment(
     output: str | os.PathLike,
     *,
     bundle: str | Path = "infection",
+    lungs_bundle: str | Path | None = None,
     trust: bool = False,
     series: str | int | None = None,
     window: Pair | None = None,
@@ -57,6 +62,7 @@ def segment(
     Args:
         inputs: one path or many: DICOM folders or files, volumes, PNG or JPEG slices, or folders or zips of those.
         bundle: the infection model: a shipped bundle's name, or a bundle's folder or zip.
+        lungs_bundle: a lungs model of your own, as a folder or zip.
         trust: let a bundle from elsewhere run its own Python code.
         series: the number or UID of the DICOM series to read.
         window: the HU that black and white stand for, in an input that does not hold HU.
@@ -76,6 +82,7 @@ def segment(
     """
     job = SegmentJob(
         bundle=bundle,
+        lungs_bundle=lungs_bundle,
         trust=trust,
         device=device,
         series=None if series is None else str(series),

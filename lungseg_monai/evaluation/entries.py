@@ -32,7 +32,7 @@ def list_entries(dataset_dir: str | Path | None, section: str = "all", label: st
         raise InputError(f"{path}: holds labels alone, so it has no {section} split. Leave out --split.")
     if not entries:
         raise InputError(f"{path}: has no labelled case in the split '{section}'. Choose another --split.")
-    names = [case_name(Path(entry.get("image", entry["label"]))) for entry in entries]
+    names = [case_name(Path(entry.get("image") or entry["label"])) for entry in entries]
     counts = Counter(names)
     seen = _seen_patients(path) if section == "test" else set()
     for entry, name in zip(entries, names, strict=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ignite.engine import Engine, Events
 
@@ -45,7 +46,7 @@ class ScoreHandler:
         self.sheet = ScoreSheet(self.labels, binary=self.binary, tolerance_mm=self.tolerance_mm)
 
     def _add(self, engine: Engine) -> None:
-        output = engine.state.output
+        output: Any = engine.state.output
         for case in output if isinstance(output, list) else [output]:
             lungs = case.get("lungs") if self.sheet.whole != "lungs" else None
             maps = probability_maps(case, self.labels) if lungs is not None and "frame" in case else None

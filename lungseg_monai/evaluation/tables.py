@@ -21,7 +21,7 @@ def format_summary(means: Sequence[Mean], notes: Sequence[str]) -> str:
     for group in dict.fromkeys(mean.group for mean in means):
         cells = {(mean.figure, mean.label): mean for mean in means if mean.group == group}
         labels = list(dict.fromkeys(label for _, label in cells))
-        rows = [
+        rows: list[list] = [
             [title, *(_cell(cells.get((figure, label))) for label in labels)]
             for figure, title in FIGURES.items()
             if any((figure, label) in cells for label in labels)

@@ -1,6 +1,6 @@
 """Inference as a MONAI engine, for ``python -m monai.bundle run``."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ class ScanEvaluator(SupervisedEvaluator):
         super().__init__(
             torch.device(device), cases, network, inferer=inferer, val_handlers=val_handlers, decollate=False
         )
-        self.steps: dict[str, Callable] = {"preprocessing": preprocessing, "postprocessing": postprocessing}
+        self.steps: dict[str, Any] = {"preprocessing": preprocessing, "postprocessing": postprocessing}
 
     def _iteration(self, engine: Any, batchdata: Case) -> Case:
         return infer(batchdata, inferer=self.inferer, network=self.network, device=self.state.device, **self.steps)

@@ -29,7 +29,7 @@ class SlabInferer(SliceInferer):
 
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(network, nn.Module):
-            network.to(memory_format=torch.channels_last)
+            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
         def forward(slabs: torch.Tensor) -> torch.Tensor:
             with autocast(slabs.device, enabled=self.amp):

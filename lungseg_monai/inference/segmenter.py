@@ -8,8 +8,9 @@ import torch
 from lungseg_monai.errors import InputError
 from lungseg_monai.inference import uncertainty
 from lungseg_monai.inference.bundle import open_bundle
-from lungseg_monai.inference.result import Segmentation
+from lungseg_monai.inference.result import LUNG_LABELS, Segmentation
 from lungseg_monai.scans.scan import Scan
+from lungseg_monai.transforms.find_lungs import FindLungsd
 
 
 class Segmenter:
@@ -17,6 +18,7 @@ class Segmenter:
 
     Args:
         bundle: a shipped bundle's name, or a folder that ``find_bundle`` has accepted.
+        lungs_bundle: the same for the lungs, in place of the one that ``bundle`` names.
         device: by default a GPU if there is one.
     """
 
@@ -24,6 +26,7 @@ class Segmenter:
         self,
         bundle: str | Path = "infection",
         *,
+        lungs_bundle: str | Path | None = None,
         device: torch.device | str | None = None,
         probabilities: bool = False,
         uncertainty: bool = False,
@@ -31,11 +34,15 @@ class Segmenter:
         self.bundle = open_bundle(bundle, device)
         if "lungs_bundle" not in self.bundle.parser or not self.bundle.labels:
             raise InputError(f"{bundle}: is no infection model; give one such as infection or dbfnet.")
-        self.lungs = open_bundle(self.bundle.parser.get_parsed_content("lungs_bundle"), self.bundle.parts["device"])
+        lungs_bundle = lungs_bundle or self.bundle.parser.get_parsed_content("lungs_bundle")
+        self.find_lungs = FindLungsd(str(lungs_bundle), self.bundle.parts["device"])
+        self.lungs = open_bundle(lungs_bundle, self.find_lungs.device)
+        if self.lungs.labels != LUNG_LABELS:
+            raise InputError(f"{lungs_bundle}: is no lungs model; train one with `lungseg train --from lungs`.")
         self.probabilities, self.uncertainty = probabilities, uncertainty
 
     def __call__(self, scan: Scan) -> Segmentation:
-        case, labels = self.bundle.run({"image": scan}), self.bundle.labels
+        case, labels = self.bundle.run(self.find_lungs({"image": scan, "scan": scan})), self.bundle.labels
         models = {"lungs": self.lungs.info, "infection": self.bundle.info}
         result = Segmentation(scan=scan, lungs=case["lungs"], infection=case["mask"], labels=labels, models=models)
         if not (self.probabilities or self.uncertainty):

@@ -18,7 +18,7 @@ _OWN_CONFIGS = ("train", "inference", "evaluate")
 # Keys that MONAI or MONAI Label read or add, rather than another part of the config.
 _MONAI_KEYS = {
     *("_meta_", "imports", "initialize", "run", "finalize", "training", "inference", "evaluation", "bundle_root"),
-    *("execute_config", "tracking", *DEFAULT_MLFLOW_SETTINGS["configs"]),
+    *("execute_config", "tracking", *DEFAULT_MLFLOW_SETTINGS["configs"]),  # type: ignore[misc]
 }
 
 
@@ -51,16 +51,23 @@ def check_settings() -> None:
         sys.excepthook = _report
     workflow = running_workflow()
     config = workflow.parser.get()
-    read = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
+    given, text = _ids(config), json.dumps(config, default=str).replace("::", "#")
+    read = {*re.findall(r"[@%](\w+)", text), *re.findall(r"[@%](\w+#\w+)", text)}
     for file in filter(lambda path: path.stem in _OWN_CONFIGS, Path(workflow.config_root_path).glob("*.json")):
-        own = json.loads(file.read_text(encoding="utf-8")).keys()
-        if own <= config.keys():  # one of the bundle's configs that is running: an override may leave keys unread
+        own = _ids(json.loads(file.read_text(encoding="utf-8")))
+        if own <= given:  # one of the bundle's configs that is running: an override may leave keys unread
             read |= own
-    for name in config.keys() - read - _MONAI_KEYS - {workflow.run_id}:
-        close = difflib.get_close_matches(name, read & config.keys(), n=1)
+    for name in given - read - _MONAI_KEYS - {workflow.run_id}:
+        close = difflib.get_close_matches(name, read & given, n=1)
         raise InputError(
             f"{name}: is no setting of this config; " + (f"did you mean {close[0]}?" if close else "remove it.")
         )
+
+
+def _ids(config: dict[str, Any]) -> set[str]:
+    """The top-level keys, and those of the plain sections. Any other key is an argument, which its class checks."""
+    sections = (name for name in ("train", "validate") if isinstance(config.get(name), dict))
+    return {*config, *(f"{name}#{key}" for name in sections for key in config[name])}
 
 
 def _report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:

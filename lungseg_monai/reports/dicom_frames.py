@@ -82,7 +82,7 @@ def _reference(source: Plane) -> Dataset:
 
 def _item(**attributes: Any) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    item.update(attributes)  # type: ignore[arg-type]
     return item
 
 

@@ -19,7 +19,7 @@ from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.volume import LPS_TO_RAS
 from lungseg_monai.text import printable
 
-_REQUIRED = ("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName")
+_REQUIRED: tuple[str, ...] = ("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName")
 _REQUIRED += ("StudyID", "StudyDate", "StudyTime", "AccessionNumber")
 _OPTIONAL = ("IssuerOfPatientID", "PatientAge", "StudyDescription")
 _IDENTIFIERS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
@@ -61,7 +61,8 @@ def stand_in(scan: Scan, plane: Plane) -> Dataset:
     spacing = np.linalg.norm([down, across], axis=1)
     gap = abs(np.cross(across, down) @ through) / spacing.prod()
     image = Dataset()
-    image.update(dict.fromkeys(_REQUIRED) | {keyword: plane.header.get(keyword) for keyword in _IDENTIFIERS})
+    for keyword in _REQUIRED + _IDENTIFIERS:
+        setattr(image, keyword, plane.header.get(keyword) if keyword in _IDENTIFIERS else None)
     image.SOPClassUID, image.Modality = uid.CTImageStorage, "CT"
     image.FrameOfReferenceUID = plane.header.get("FrameOfReferenceUID") or derived_uid(image.SeriesInstanceUID)
     image.Columns, image.Rows = scan.grid.shape[:2]

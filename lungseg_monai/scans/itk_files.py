@@ -87,7 +87,7 @@ def _affine(image_io: Any) -> np.ndarray:
 
 def _merge_layers(layers: np.ndarray, tags: Any) -> np.ndarray:
     """Slicer puts overlapping segments in layers, and may use a value again in each. If so, they count from 1."""
-    segments = []
+    segments: list = []
     while tags.HasKey(f"Segment{len(segments)}_ID"):
         keys = (f"Segment{len(segments)}_Layer", f"Segment{len(segments)}_LabelValue")
         segments.append([int(tags[key]) for key in keys] if all(map(tags.HasKey, keys)) else [len(segments), 1])

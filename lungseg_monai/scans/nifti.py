@@ -79,7 +79,7 @@ def _difference(sform: np.ndarray, qform: np.ndarray) -> str | None:
     """What the two disagree on. A qform cannot hold shear, so a tilted scan's may lean a little."""
     if not np.isfinite(qform).all() or aff2axcodes(sform) != aff2axcodes(qform):
         return "which way the patient lies, so check right and left"
-    if not np.allclose(*(np.linalg.norm(form[:3, :3], axis=0) for form in (sform, qform)), rtol=0.01):
+    if not np.allclose(np.linalg.norm(sform[:3, :3], axis=0), np.linalg.norm(qform[:3, :3], axis=0), rtol=0.01):
         return "the size of a voxel, so check the millilitres"
     if not np.allclose(sform[:3, 3], qform[:3, 3], atol=0.1):
         return "the scan's position"

@@ -11,6 +11,13 @@ from lungseg_monai.inference.result import ModelInfo
 from lungseg_monai.training.layouts import Entry
 
 _SHOWN = ("dice", "sensitivity", "precision", "surface_dice", "volume_error_ml", "percent_error")
+OWN_LICENCE = """\
+The configs in this bundle are under the Apache License, Version 2.0: https://www.apache.org/licenses/LICENSE-2.0
+
+The weights were trained from nothing. Their terms are for whoever trained them to state, within those of their data.
+
+This is not a medical device, and it comes with no warranty.
+"""
 
 
 def figures_table(summaries: Mapping[str, Path]) -> str:

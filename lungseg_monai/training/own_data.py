@@ -10,7 +10,7 @@ from typing import Any
 from lungseg_monai.errors import InputError
 from lungseg_monai.inference.locate import model_info
 from lungseg_monai.inference.result import LUNG_LABELS, UNKNOWN_CLASS
-from lungseg_monai.training.card import figures_table, model_card
+from lungseg_monai.training.card import OWN_LICENCE, figures_table, model_card
 from lungseg_monai.training.check import check_data_set
 from lungseg_monai.training.datalist import load_datalist
 from lungseg_monai.training.run import run_config
@@ -81,6 +81,8 @@ def train(
         table=table,
     )
     (work / "bundle" / "docs" / "README.md").write_text(card, encoding="utf-8")
+    if scratch:
+        (work / "bundle" / "LICENSE").write_text(OWN_LICENCE, encoding="utf-8")
     for licences in [] if scratch else source.glob("docs/data_license*"):
         shutil.copyfile(licences, work / "bundle" / "docs" / licences.name)
     for part in sorted((work / "bundle").iterdir(), key=lambda path: path.name == "models"):  # the weights come last

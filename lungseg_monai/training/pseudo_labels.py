@@ -88,7 +88,7 @@ class ProgressiveLabels(PseudoLabels):
     def extend(self, batch: Batch, trainer: SliceTrainer, random: np.random.Generator) -> Batch:
         if trainer.progress >= self.start and trainer.state.iteration % self.interval == 0:
             self._label_more(trainer)
-        labelled = len(trainer.data_loader.dataset)  # type: ignore[union-attr]
+        labelled = len(trainer.data_loader.dataset)  # type: ignore[union-attr, arg-type]
         count = random.binomial(len(batch["image"]), len(self.labels) / (len(self.labels) + labelled))
         if not count:
             return batch

@@ -84,9 +84,9 @@ def _labelled_crops(crops: list[Case], root: Path, derived: Path) -> list[Case]:
 
 def _volume(folder: Path, derived: Path) -> Case:
     """The radiotherapy scans have no infection label, and get an empty one."""
-    source = nibabel.Nifti1Image.load(folder / "lungs.nii.gz")
+    source: Any = nibabel.load(folder / "lungs.nii.gz")
     sides = split_sides(np.asarray(source.dataobj))
-    case = {"image": folder / "image.nii.gz", "patient": folder.name, "lungs": derived / f"{folder.name}.nii.gz"}
+    case: Case = {"image": folder / "image.nii.gz", "patient": folder.name, "lungs": derived / f"{folder.name}.nii.gz"}
     nibabel.Nifti1Image(sides, source.affine).to_filename(case["lungs"])
     if (folder / "infection.nii.gz").exists():
         return case | {"label": folder / "infection.nii.gz"} | _NO_CLASS

@@ -70,7 +70,7 @@ class SliceTrainer(SupervisedTrainer):
         super().__init__(device, max_epochs, train_data_loader, network, optimizer, loss_function, decollate=False)
         self.average = average.requires_grad_(False).eval()
         for module in (network, average):
-            module.to(self.state.device, memory_format=torch.channels_last)
+            module.to(self.state.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.student = DistributedDataParallel(network) if torch.distributed.is_initialized() else network
         self.classes, self.weak, self.strong = classes, Compose(weak), Compose(strong)
         self.pseudo_labels = pseudo_labels if pseudo_labels is not None and len(pseudo_labels.dataset) else None

@@ -19,11 +19,12 @@ def tune(score: Callable[[int, dict], float], start: Mapping[str, Any], trials: 
     """
     try:
         import optuna
+        from optuna.storages.journal import JournalFileBackend
     except ImportError:
         raise InputError("--tune needs Optuna; install it with `pip install optuna`.") from None
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     journal.parent.mkdir(parents=True, exist_ok=True)
-    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(journal)))
+    storage = optuna.storages.JournalStorage(JournalFileBackend(str(journal)))
     study = optuna.create_study(storage=storage, study_name="tune", direction="maximize", load_if_exists=True)
     study.sampler = optuna.samplers.TPESampler(seed=len(study.trials), n_startup_trials=4)
     first = {name: float(start[name]) for name in ("learning_rate", "weight_decay")} | {
@@ -34,7 +35,7 @@ def tune(score: Callable[[int, dict], float], start: Mapping[str, Any], trials: 
         study.enqueue_trial(first)
 
     def objective(trial: optuna.Trial) -> float:
-        rate, batch = first["learning_rate"], first["batch_size"]
+        rate, batch = first["learning_rate"], int(first["batch_size"])
         settings = {
             "learning_rate": trial.suggest_float("learning_rate", rate / 10, rate * 5, log=True),
             "weight_decay": trial.suggest_float("weight_decay", 0, max(0.1, first["weight_decay"])),

@@ -20,17 +20,23 @@ def _minor_parts(mask: np.ndarray, share: float) -> np.ndarray:
     return minor[parts]
 
 
+def _strays(found: np.ndarray, is_right: np.ndarray) -> np.ndarray:
+    """The connected parts that hold no large share of either lung, such as bowel gas."""
+    parts, count = ndimage.label(found)
+    sides = np.array([np.bincount(parts[found & side], minlength=count + 1) for side in (is_right, ~is_right)])
+    kept = (sides > np.maximum(0.25 * sides.max(axis=1, keepdims=True), 0.02 * sides.max())).any(axis=0)
+    return found & ~kept[parts]
+
+
 class CleanLungsd(Transform):
-    """In ``pred``, probabilities (background, right, left), removes specks and mends islands of the wrong side."""
+    """In ``pred``, probabilities (background, right, left), removes strays and mends islands of the wrong side."""
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        pred = data["pred"].cpu()
-        _, right, left = planes = pred.numpy().copy()
-        found, whole = right + left > 0.5, len(right) >= _WHOLE_SLABS
-        specks = _minor_parts(found, 0.04 if whole else 0.01)
-        planes[:, specks], found[specks] = [[1], [0], [0]], False
+        _, right, left = planes = data["pred"].cpu().numpy().copy()
+        found, is_right, whole = right + left > 0.5, right > left, len(right) >= _WHOLE_SLABS
+        strays = _strays(found, is_right) if whole else _minor_parts(found, 0.01)
+        planes[:, strays], found[strays] = [[1], [0], [0]], False
         if whole:
-            is_right = right > left
             islands = _minor_parts(found & is_right, 0.1) | _minor_parts(found & ~is_right, 0.1)
             planes[1:, islands] = planes[:0:-1, islands]
         return {**data, "pred": torch.from_numpy(planes)}

@@ -35,6 +35,6 @@ class RestoreMaskd(Transform):
         mask = np.zeros(scan.hu.shape, dtype=np.uint8)
         for index, classes in data["frame"].restore(probabilities[1:], floor=self.threshold):
             mask[index] = decide(classes, self.threshold)
-            if self.inside in data:
+            if self.inside and self.inside in data:
                 mask[index] *= data[self.inside][index] > 0
         return {**data, "softmax": probabilities, "mask": mask, "pred": scan.grid.to_stored(mask)[None]}

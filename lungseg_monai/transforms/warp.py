@@ -42,7 +42,8 @@ class RandWarpBatchd(RandomizableTransform):
         """Affines and coarse displacements in grid_sample's units, and which samples are mirrored. Sizes are (x, y)."""
         angle = np.radians(self.R.uniform(-self.degrees, self.degrees, count))
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(2, 0, 1)
-        log_zoom = self.R.uniform(*np.log(self.zoom), (count, 1)) + self.R.uniform(-1, 1, (count, 2)) * self.stretch
+        log_zoom = self.R.uniform(np.log(self.zoom[0]), np.log(self.zoom[1]), (count, 1))
+        log_zoom = log_zoom + self.R.uniform(-1, 1, (count, 2)) * self.stretch
         extent = np.array(self.patch[::-1]) / np.exp(log_zoom)
         centre = self.R.uniform(-1, 1, (count, 2)) * ((1 - extent / source).clip(0) + 2 * self.shift)
         mirrored = self.R.rand(count) < self.mirror

@@ -43,6 +43,17 @@ def test_lungs_train_from_nothing(tmp_path):
     assert train(write_data_set(tmp_path / "data"), tmp_path / "mine", "--from", "lungs", "--scratch") == 0
     card = (tmp_path / "mine" / "docs" / "README.md").read_text()
     assert "random weights" in card and "Started from" not in card
+    assert "non-commercial" not in (tmp_path / "mine" / "LICENSE").read_text()
+
+
+def test_a_retrained_lungs_model_is_the_one_that_segment_uses(tmp_path):
+    data = write_data_set(tmp_path / "data", unlabelled=1)
+    assert main(["train", str(data), "-o", str(tmp_path / "mine"), "--from", "lungs", "--epochs=1", "--steps=1"]) == 0
+    segment = ["segment", str(data / "unlabelled"), "-o", str(tmp_path / "out")]
+    assert main(segment) == 0 and main([*segment, "--lungs-bundle", str(tmp_path / "mine")]) == 0
+    report = json.loads(next((tmp_path / "out").glob("*/report.json")).read_text())
+    assert report["models"]["lungs"]["version"].endswith("+retrained")
+    assert main([*segment, "--lungs-bundle", "infection"]) == 1
 
 
 def test_every_fault_is_reported_at_once(tmp_path, capsys):

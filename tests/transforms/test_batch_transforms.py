@@ -3,6 +3,7 @@ import torch
 
 from lungseg_monai.transforms.cut_mix import RandCutMixBatchd
 from lungseg_monai.transforms.fill_lung import RandFillLungBatchd
+from lungseg_monai.transforms.gas import RandGasBatchd
 from lungseg_monai.transforms.scanner import RandScannerBatchd
 from lungseg_monai.transforms.warp import RandWarpBatchd
 
@@ -11,13 +12,19 @@ def two_lungs(device="cpu"):
     label = torch.zeros(6, 3, 40, 60, device=device)
     for sample in range(6):
         label[sample, 0, 10 + sample : 30, 10:25], label[sample, 1, 10:30, 35 + sample : 50] = 1, 1
-    return {"image": 0.4 * label.sum(1, keepdim=True), "label": label}
+    return {"image": 0.8 - 0.6 * label.sum(1, keepdim=True), "label": label}
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(
     "transform",
-    [RandWarpBatchd([32, 32], mirror_swaps=True), RandScannerBatchd(1), RandFillLungBatchd(1), RandCutMixBatchd(1)],
+    [
+        RandWarpBatchd([32, 32], mirror_swaps=True),
+        RandScannerBatchd(1),
+        RandFillLungBatchd(1),
+        RandGasBatchd(1),
+        RandCutMixBatchd(1),
+    ],
 )
 def test_is_seeded_and_leaves_its_input_alone(transform, device):
     batch = two_lungs(device)
@@ -30,7 +37,8 @@ def test_is_seeded_and_leaves_its_input_alone(transform, device):
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("transform", [RandWarpBatchd([24, 36]), RandCutMixBatchd(1)])
 def test_the_label_follows_the_image(transform, seed):
-    batch = transform.set_random_state(seed)(two_lungs())
+    label = two_lungs()["label"]
+    batch = transform.set_random_state(seed)({"image": 0.4 * label.sum(1, keepdim=True), "label": label})
     assert torch.allclose(batch["image"], 0.4 * batch["label"].sum(1, keepdim=True), atol=1e-6)
 
 

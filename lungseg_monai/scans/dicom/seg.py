@@ -82,8 +82,9 @@ def _own_grid(file: File, frames: Sequence[Frame]) -> Grid:
         else:
             count, offsets = len(depths), np.linalg.norm(positions[indices] - positions[indices[0]], axis=1)
         step = span / (count - 1)
-    check_size(file, (*first.size, count))
-    return Grid(shape=(*first.size, count), affine=frame_affine(file, first, step), offsets=offsets)
+    shape = (first.size[0], first.size[1], count)
+    check_size(file, shape)
+    return Grid(shape=shape, affine=frame_affine(file, first, step), offsets=offsets)
 
 
 def _paint(stored: np.ndarray, grid: Grid, frame: Frame, values: np.ndarray) -> bool:

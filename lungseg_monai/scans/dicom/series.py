@@ -120,10 +120,10 @@ def read_study(files: Iterable[File]) -> Study:
         frames[key] += found
 
     by_number = defaultdict(list)
-    for key in sorted(headers, key=lambda key: (key[1], str(key[0]))):
-        stack = max(_stacks(frames[key]), key=len, default=[])
+    for at in sorted(headers, key=lambda key: (key[1], str(key[0]))):
+        stack = max(_stacks(frames[at]), key=len, default=[])
         for part in _passes(stack):
-            by_number[key[1]].append((part[0].header if part else headers[key], part, len(frames[key]) - len(stack)))
+            by_number[at[1]].append((part[0].header if part else headers[at], part, len(frames[at]) - len(stack)))
     for series_number, parts in by_number.items():
         for index, (header, part, strays) in enumerate(parts):
             label = f"{series_number}{_letters(index) if len(parts) > 1 else ''}"
