@@ -56,6 +56,7 @@ _OURS = {
     "transforms.enhanced_copy": ["AddEnhancedCopyd"],
     "transforms.fill_lung": ["RandFillLungBatchd"],
     "transforms.find_lungs": ["FindLungsd"],
+    "transforms.gas": ["RandGasBatchd"],
     "transforms.in_painting": ["RandInPainting", "RandInPaintingd"],
     "transforms.load": ["LoadLabeld", "LoadScand"],
     "transforms.local_shuffle": ["RandLocalShuffle", "RandLocalShuffled"],

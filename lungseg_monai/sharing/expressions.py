@@ -33,8 +33,6 @@ def _harmless(node: ast.expr) -> bool:
             return _harmless(value)
         case ast.Call(ast.Attribute(owner, "run" | "parameters"), [], []):
             return _is_reference(owner, "item")
-        case ast.Attribute(owner, "data"):
-            return _is_reference(owner, "item")
         case ast.Call(function, [], [ast.keyword("section", ast.Constant(str(section)))]):
             return _is_reference(function, "cases") and section.isalpha()
     return _is_reference(node, "item")

@@ -114,23 +114,24 @@ def _check_value(value: Any) -> None:
         for item in value:
             _check_value(item)
     elif isinstance(value, dict):
-        fixed = _check_target(value)
+        fixed = _check_fixed_keys(value)
         for key, item in value.items():
             if key != "_target_" and key not in fixed:
                 _check_item(key, item)
 
 
-def _check_target(component: dict[Any, Any]) -> allowed.Fixed:
-    """Checks the class that a mapping names, if any, and its fixed arguments, which are returned."""
-    lines = {key: key.line for key in component}
-    if "_target_" not in lines:
-        return {}
-    target = component["_target_"]
-    if not isinstance(target, str) or target not in allowed.TARGETS:
-        raise Fault(lines["_target_"], f"{quoted(target)} is not among the classes known to be safe")
-    fixed = allowed.FIXED_ARGUMENTS.get(target.rpartition(".")[2], {})
+def _check_fixed_keys(mapping: dict[Any, Any]) -> allowed.Fixed:
+    """Checks the class that a mapping names, if any, and the keys whose values are fixed, which are returned."""
+    lines = {key: key.line for key in mapping}
+    if "_target_" in lines:
+        target = mapping["_target_"]
+        if not isinstance(target, str) or target not in allowed.TARGETS:
+            raise Fault(lines["_target_"], f"{quoted(target)} is not among the classes known to be safe")
+        fixed = allowed.FIXED_ARGUMENTS.get(target.rpartition(".")[2], {})
+    else:  # training can export a plain mapping as the settings of a new bundle, which it then runs
+        fixed = {name: choices for name, choices in allowed.FIXED_SETTINGS.items() if name in mapping}
     for name, choices in fixed.items():
-        _check_fixed(name, component.get(name), choices, lines.get(name, lines["_target_"]))
+        _check_fixed(name, mapping.get(name), choices, lines.get(name) or lines["_target_"])
     return fixed
 
 

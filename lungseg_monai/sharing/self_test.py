@@ -69,7 +69,7 @@ def run_self_test(bundle: Bundle, shown: str) -> Difference:
     return Difference(
         logits=float((logits - expected).norm() / expected.norm().clamp(min=1e-6)),
         pixels=float(moved.float().mean()),
-        mask=np.count_nonzero(mask != stored["mask"]) / max(np.count_nonzero(mask | stored["mask"]), 1),
+        mask=np.count_nonzero(mask != stored["mask"]) / max(int(np.count_nonzero(mask | stored["mask"])), 1),
     )
 
 

@@ -19,7 +19,7 @@ def verify(bundle: str | Path, *, trust: bool = False, device: str | None = None
     metadata = checked_metadata(root, shown)
     yield "model", f"{info.name} {info.version}: {metadata['task']}"
     yield "checksums", f"all {len(manifest.files)} files match"
-    yield "versions", "has " + ", ".join(name + wanted for name, wanted in manifest.requires.items())
+    yield "versions", "this machine has " + ", ".join(f"{name}{wanted}" for name, wanted in manifest.requires.items())
     yield "configs", "NOT CHECKED, as --trust was given" if trust else "name only classes known to be safe"
 
     from lungseg_monai.inference.bundle import Bundle

@@ -119,6 +119,7 @@ def test_class_names_are_free_text_but_not_code():
         ('"x": {"_target_": "Compose", "_mode_": "callable"}', "not a plain name"),
         ('"x": {"_target_": "Compose", "_debug_": true}', "not a plain name"),
         ('"x": {"_target_": "FlexibleUNet", "pretrained": true}', "must have false"),
+        ('"x": {"lungs_bundle": "another"}', 'must have "lungs"'),
         ('"x": "%other.json#x"', "copies from outside"),
         ('"x": "%#x"', "copies from outside"),
         ('"x": "%labels"', "free text"),

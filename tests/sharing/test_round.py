@@ -32,7 +32,9 @@ def install(folder):
     offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
     subprocess.run([*PIP, "wheel", *offline, "--wheel-dir", folder, folder / "source"], check=True)
     shutil.rmtree(folder / "source")
-    subprocess.run([*PIP, "install", *offline, "--target", folder / "site", *folder.glob("*.whl")], check=True)
+    subprocess.run(
+        [*PIP, "install", *offline, "--no-compile", "--target", folder / "site", *folder.glob("*.whl")], check=True
+    )
     return folder / "site"
 
 
