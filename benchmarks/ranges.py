@@ -28,9 +28,7 @@ def main(folder: str, split: str, bundle: str = "infection") -> None:
     for (kind, name), ratios in rows.items():
         low, high = np.array(ratios).T
         held = np.count_nonzero((low <= 1) & (high >= 1))
-        print(
-            f"{kind} {name}: holds {held} of {len(low)}; median {np.median(low):.2f} to {np.median(high):.2f} of the label"
-        )
+        print(f"{kind} {name}: holds {held} of {len(low)}; median {np.median(low):.2f}x to {np.median(high):.2f}x")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,11 @@ def infer(
     return apply(postprocessing, case)
 
 
+def literal(value: Any) -> dict[str, Any]:
+    """A config item that is ``value`` as it stands. MONAI would evaluate ``$`` and ``@`` in it, and rewrite ``#``."""
+    return {"_target_": lambda: value}
+
+
 @contextmanager
 def own_errors(config: Path) -> Iterator[None]:
     """MONAI wraps whatever goes wrong in a config in several errors of its own."""
@@ -66,7 +71,9 @@ class Bundle:
         self.parser = ConfigParser()
         with own_errors(root / "configs" / "inference.json"):
             self.parser.read_config(root / "configs" / "inference.json")
-            self.parser.update({"bundle_root": str(root), **({"device": str(device)} if device else {}), **overrides})
+            self.parser.update(
+                {"bundle_root": literal(str(root)), **({"device": str(device)} if device else {}), **overrides}
+            )
             self.parts = {
                 name: self.parser.get_parsed_content(name)
                 for name in ("preprocessing", "inferer", "network", "postprocessing", "device")

@@ -12,6 +12,7 @@ from monailabel.interfaces.tasks.train import TrainTask
 
 from lungseg_monai.errors import InputError
 from lungseg_monai.evaluation.overlap import overlap
+from lungseg_monai.inference.bundle import literal
 from lungseg_monai.inference.result import UNKNOWN_CLASS
 from lungseg_monai.label_app.notes import read_note, write_note
 from lungseg_monai.label_app.options import number
@@ -86,7 +87,7 @@ class BundleTraining(TrainTask):
         before = self._dice(cases[-1])
         work = self.model.note("unfinished")
         shutil.rmtree(work, ignore_errors=True)  # of a run that was stopped; the labels may have changed since
-        report = {"_target_": f"{__name__}.{ReportEpochs.__name__}", "path": str(self.stats_file)}
+        report = {"_target_": f"{__name__}.{ReportEpochs.__name__}", "path": literal(str(self.stats_file))}
         settings |= {
             "train#dataset#data": cases,
             "train#handlers": [*self.model.config("train")["train"]["handlers"], report],

@@ -1,6 +1,7 @@
 """`lungseg train`: a data set becomes a complete bundle, through the source bundle's own configs."""
 
 import json
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -96,8 +97,8 @@ def _read_cases(
 ) -> tuple[dict[str, str], dict[str, list]]:
     """The classes to learn and the checked cases by section. Masks with one value make a model with one class."""
     labels = {str(value): name for value, name in enumerate(names, 1)} if names else dict(config["labels"])
-    if len(set(labels.values())) < len(labels):
-        raise InputError("--labels: a name is given twice; give each class its own.")
+    if names and (len(set(names)) < len(names) or not all(re.fullmatch(r"\w[\w -]*", name) for name in names)):
+        raise InputError("--labels: give each class a name of its own, of letters, digits, spaces and hyphens.")
     kind = "lungs" if list(config["labels"].values()) == list(LUNG_LABELS.values()) else "labels"
     if kind == "lungs" and names:
         raise InputError("--labels: a lungs model always has 1 for the right lung and 2 for the left; leave it out.")

@@ -7,11 +7,15 @@ from typing import Any
 
 from monai.bundle import ConfigWorkflow
 
-from lungseg_monai.inference.bundle import own_errors
+from lungseg_monai.inference.bundle import literal, own_errors
+
+# Settings that hold paths and patients, which are the user's text and never config syntax.
+_DATA = ("dataset_dir", "output_dir", "cache_dir", "initial_weights", "dataset", "pool", "#data")
 
 
 def run_config(bundle: Path, configs: Sequence[str], settings: Mapping[str, Any], *, engine: str) -> dict[str, float]:
     """Runs the named configs with ``settings`` as overrides, and returns the metrics of the engine with that id."""
+    settings = {key: literal(value) if key.endswith(_DATA) else value for key, value in settings.items()}
     files = [bundle / "configs" / f"{name}.json" for name in configs]
     logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)  # it warns that we keep the caller's logging
     with own_errors(files[-1]):

@@ -39,6 +39,13 @@ def test_masks_of_one_value_make_a_model_that_claims_no_classes(tmp_path, value)
     assert open_bundle(tmp_path / "mine").labels == {1: "infection"}
 
 
+def test_names_that_look_like_config_syntax_stay_text(tmp_path):
+    data = write_data_set(tmp_path / "ward #1")
+    (data / "patients.csv").write_text("name,patient\nsecret-name-0,$1/0\nsecret-name-1,@nobody\n")
+    assert train(data, tmp_path / "model #2", "--labels", "haze", "dense") == 0
+    assert open_bundle(tmp_path / "model #2").labels == {1: "haze", 2: "dense"}
+
+
 def test_lungs_train_from_nothing(tmp_path):
     assert train(write_data_set(tmp_path / "data"), tmp_path / "mine", "--from", "lungs", "--scratch") == 0
     card = (tmp_path / "mine" / "docs" / "README.md").read_text()
