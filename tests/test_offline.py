@@ -5,9 +5,11 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from lungseg_monai.scans.synthetic import synthetic_chest
+from tests.data_sets import save
 from tests.dicom_files import write_series
 
 # Python runs this at the start of the command and of every Python process that it starts.
@@ -31,11 +33,18 @@ def segment(folder):
     return ["segment", series, chest.save(folder / "chest.nii.gz"), "-o", "out", "--probabilities", "--uncertainty"]
 
 
+def few_shot(folder):
+    chest = synthetic_chest(shape=(8, 160, 160))
+    outlines = chest.lungs * (np.arange(8) == 3)[:, None, None]
+    image, mask = chest.save(folder / "chest.nii.gz"), save(outlines, chest.scan.grid, folder / "mask.nii.gz")
+    return ["few-shot", image, "--support", image, mask, "-o", "out"]
+
+
 def pack(folder):
     return ["pack", "infection", "-o", "model.zip"]
 
 
-COMMANDS = [pack, segment]
+COMMANDS = [few_shot, pack, segment]
 
 
 def watched(arguments, folder):

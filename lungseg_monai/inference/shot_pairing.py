@@ -27,7 +27,8 @@ def pair_shots(slabs: torch.Tensor, heights: np.ndarray | None, shots: Sequence[
         weights[:, placed] = (nearness / sharing)[:, step_of]
     if loose.size:
         shown = torch.stack([shots[at].planes[0] for at in loose])
-        distances = torch.cdist(*(F.adaptive_avg_pool2d(images, 12).flatten(1) for images in (slabs, shown)), p=1)
+        queries, supports = (F.adaptive_avg_pool2d(images, 12).flatten(1) for images in (slabs, shown))
+        distances = torch.cdist(queries, supports, p=1)
         alike = distances.argsort(dim=1, stable=True)[
             :, : _ALIKE_FOR_A_SLICE if len(slabs) == 1 else _ALIKE_FOR_A_STACK
         ]
