@@ -2,8 +2,9 @@
 
     python -m lungseg_monai.training.public_data ../shared/data data
 
-It writes ``protocol`` (the papers' labelled and unlabelled slices), ``infection`` and ``lungs``. None lists a test
-slice, and no patient is in both the training and the validation part of one.
+It writes ``protocol`` (the papers' labelled and unlabelled slices), ``lungs``, ``infection``, and ``infection_all``,
+which also trains on the MedSeg validation patients. None lists a test slice, and no patient is in both the training and
+the validation part of one.
 """
 
 import csv
@@ -54,9 +55,9 @@ def split_sides(lungs: np.ndarray) -> np.ndarray:
     return ((lungs > 0) * UNKNOWN_CLASS).astype(np.uint8)
 
 
-def _medseg(root: Path) -> list[Case]:
+def _medseg(root: Path, *splits: str) -> list[Case]:
     with (root / "index.csv").open(encoding="utf-8") as stream:
-        rows = [row for row in csv.DictReader(stream) if row["split"] in ("train", "val")]
+        rows = [row for row in csv.DictReader(stream) if row["split"] in splits]
     folders = {"image": "images", "label": "labels", "lungs": "lungs"}
     return [
         {key: root / folder / f"{row['slice']}.png" for key, folder in folders.items()} | {"patient": row["patient"]}
@@ -94,13 +95,13 @@ def _volume(folder: Path, derived: Path) -> Case:
     return case | {"label": derived / f"{folder.name}-clear.nii.gz"}
 
 
-def _mix(*groups: tuple[list[Case], float]) -> dict[str, list[Case]]:
+def _mix(*groups: tuple[list[Case], float], held_out: set[str] = VALIDATION) -> dict[str, list[Case]]:
     """Each group's training cases share its weight. Validation takes every eighth crop: neighbours are alike."""
     sections: dict[str, list[Case]] = {"training": [], "validation": []}
     for cases, weight in groups:
-        training = [case for case in cases if case["patient"] not in VALIDATION]
+        training = [case for case in cases if case["patient"] not in held_out]
         sections["training"] += [case | {"weight": weight / len(training)} for case in training]
-        sections["validation"] += [case for case in cases if case["patient"] in VALIDATION][
+        sections["validation"] += [case for case in cases if case["patient"] in held_out][
             :: 8 if "cropped" in cases[0] else 1
         ]
     return sections
@@ -122,15 +123,17 @@ def _by_patient(crops: list[Case]) -> list[Case]:
 def write_data_sets(source: str, output: str) -> None:
     root, derived = Path(source).resolve(), Path(output).resolve() / "derived"
     derived.mkdir(parents=True, exist_ok=True)
-    medseg, crops = _medseg(root / "medseg"), _crops(root / "unlabelled")
+    medseg, crops = _medseg(root / "medseg", "train", "val"), _crops(root / "unlabelled")
     coronacases = _labelled_crops(crops, root / "coronacases", derived)
     covid, clear = (
         [_volume(at, derived) for at in sorted(root.glob(f"volumes/{kind}-*"))] for kind in ("radio*", "lctsc")
     )
     new_crops = [crop for crop in crops if crop["patient"] not in VALIDATION and "window" not in crop]
+    infection = (medseg + _medseg(root / "medseg", ""), 0.5), (coronacases, 0.29), (covid, 0.08), (clear, 0.13)
     data_sets = {
         "protocol": _mix((medseg, 1)) | {"unlabelled": _by_patient(crops)},
-        "infection": _mix((medseg, 0.5), (coronacases, 0.29), (covid, 0.08), (clear, 0.13))
+        "infection": _mix(*infection) | {"unlabelled": _by_patient(new_crops)},
+        "infection_all": _mix(*infection, held_out=VALIDATION - MEDSEG_VALIDATION)
         | {"unlabelled": _by_patient(new_crops)},
         "lungs": _mix(
             *(
