@@ -20,7 +20,7 @@ class SlabInferer(SliceInferer):
 
     Args:
         amp: bfloat16 where the device is fast at it.
-        mirror: also run the slabs mirrored left to right, and average. It takes twice as long.
+        mirror: a lone slab, which has no neighbours to steady it, is also run mirrored, and the two are averaged.
     """
 
     def __init__(self, roi_size: Sequence[int], sw_batch_size: int = 4, amp: bool = True, mirror: bool = False) -> None:
@@ -40,7 +40,7 @@ class SlabInferer(SliceInferer):
 
         while True:
             try:
-                return super().__call__(inputs, both_ways if self.mirror else forward)
+                return super().__call__(inputs, both_ways if self.mirror and inputs.shape[2] == 1 else forward)
             except torch.OutOfMemoryError:
                 if self.sw_batch_size == 1:
                     raise

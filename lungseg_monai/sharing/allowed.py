@@ -65,6 +65,7 @@ _OURS = {
     "transforms.remap": ["RandRemap", "RandRemapd"],
     "transforms.restore": ["RestoreMaskd"],
     "transforms.scanner": ["RandScannerBatchd"],
+    "transforms.smooth": ["SmoothSlabsd"],
     "transforms.supports": ["FollowSupportsd", "LoadSupportsd", "PairSupportsd"],
     "transforms.warp": ["RandWarpBatchd"],
 }

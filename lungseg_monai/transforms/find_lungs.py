@@ -14,6 +14,8 @@ from lungseg_monai.scans.scan import Scan
 _LEAST_SHARE = 0.005  # of the slice that has most lung
 _AIR_HU = -400
 _LEAST_AERATED = 0.1  # even a white lung is more aerated than this
+_FURTHEST_NEIGHBOUR_MM = 12
+_MOST_CHANGE = 0.17  # of a slice, between air and tissue: 0.06 in scans at that spacing, 0.28 in mixed stacks
 
 
 def check_lungs(scan: Scan, lungs: np.ndarray) -> None:
@@ -30,6 +32,19 @@ def check_lungs(scan: Scan, lungs: np.ndarray) -> None:
         )
 
 
+def check_stack(scan: Scan) -> None:
+    """Refuses unrelated slices in one file, which would be averaged with one another and given a volume."""
+    if len(scan.hu) < 4 or (scan.grid.measured and np.median(scan.grid.widths(0)) > _FURTHEST_NEIGHBOUR_MM):
+        return
+    step = max(scan.hu.shape[1] // 32, 1)
+    air = scan.hu[:, ::step, ::step] < _AIR_HU
+    if np.median((air[1:] != air[:-1]).mean(axis=(1, 2))) > _MOST_CHANGE:
+        raise InputError(
+            f"{scan.name}: its slices do not continue one another, so it is not one scan; "
+            "sort them by position or, if they are of several scans, save each as a file of its own."
+        )
+
+
 class FindLungsd(Transform):
     """Adds ``lungs``, an upright mask, by running the lungs bundle on ``scan``.
 
@@ -43,10 +58,10 @@ class FindLungsd(Transform):
         case = dict(data)
         if case.get("cropped"):
             return case
-        if "lungs" in case:
-            if not case["lungs"].any():
-                raise InputError(f"{case['scan'].name}: its lung mask is empty; correct or remove the mask.")
-            return case
-        case["lungs"] = open_bundle(self.bundle, self.device).run({"image": case["scan"]})["mask"]
-        check_lungs(case["scan"], case["lungs"])
+        if "lungs" not in case:
+            case["lungs"] = open_bundle(self.bundle, self.device).run({"image": case["scan"]})["mask"]
+            check_lungs(case["scan"], case["lungs"])
+        elif not case["lungs"].any():
+            raise InputError(f"{case['scan'].name}: its lung mask is empty; correct or remove the mask.")
+        check_stack(case["scan"])
         return case

@@ -10,8 +10,12 @@ from lungseg_monai.inference.inferer import SlabInferer
 from lungseg_monai.inference.locate import SHIPPED
 from lungseg_monai.inference.segmenter import Segmenter
 from lungseg_monai.inference.weights import load_weights
+from lungseg_monai.scans.grid import Grid
+from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
 from tests.data_sets import dice
+
+UPRIGHT = np.array([[0, 0, -1, 0], [0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1]], float)
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +51,19 @@ def test_a_scan_without_lungs_is_refused(chest, content):
     }[content]
     with pytest.raises(InputError, match="no lungs were found"):
         Segmenter()(replace(chest.scan, hu=hu.astype(np.int16)))
+
+
+def test_unrelated_slices_in_one_file_are_refused(data):
+    hu = np.concatenate([read_scan(data / f"medseg/images/00{number}.png").hu for number in range(6)])
+    scan = replace(read_scan(data / "medseg/images/000.png"), hu=hu, grid=Grid(shape=hu.shape, affine=UPRIGHT))
+    with pytest.raises(InputError, match="do not continue one another"):
+        Segmenter()(scan)
+
+
+def test_a_lone_slice_and_its_mirror_image_get_mirrored_results():
+    inferer, network = SlabInferer((4, 6), mirror=True), torch.nn.Conv2d(1, 2, 3, padding=1)
+    image = torch.rand(1, 1, 1, 4, 6)
+    torch.testing.assert_close(inferer(image, network), inferer(image.flip(-1), network).flip(-1))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
