@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -9,8 +10,10 @@ from monai.inferers import SliceInferer
 from torch import nn
 
 from lungseg_monai.inference.precision import autocast
+from lungseg_monai.networks.fold import fold_norms
 
 logger = logging.getLogger(__name__)
+_WORTH_FOLDING = 16  # slabs
 
 
 class SlabInferer(SliceInferer):
@@ -29,6 +32,8 @@ class SlabInferer(SliceInferer):
 
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(network, nn.Module):
+            if inputs.shape[2] >= _WORTH_FOLDING and not any(module.training for module in network.modules()):
+                network = fold_norms(deepcopy(network))  # the caller may load other weights into its own
             network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
         def forward(slabs: torch.Tensor) -> torch.Tensor:

@@ -8,7 +8,6 @@ import torch
 from torch import nn
 
 from lungseg_monai.errors import InputError
-from lungseg_monai.networks.fold import fold_norms
 
 
 def read_tensors(path: str | Path) -> dict[str, Any]:
@@ -25,7 +24,7 @@ def read_tensors(path: str | Path) -> dict[str, Any]:
 
 
 def load_weights(network: nn.Module, path: str | Path) -> nn.Module:
-    """Fills the network from a file that fits it exactly, and readies it for inference."""
+    """Fills the network from a file that fits it exactly."""
     weights = read_tensors(path)
     try:
         network.load_state_dict(weights)
@@ -35,4 +34,4 @@ def load_weights(network: nn.Module, path: str | Path) -> nn.Module:
         ) from error
     if not all(values.isfinite().all() for values in weights.values()):
         raise InputError(f"{path}: holds values that are not finite; train or export it again.")
-    return fold_norms(network)
+    return network

@@ -102,7 +102,7 @@ class _Plane:
         return (1 - radius) * min(height, width)
 
     def ellipsoid(self, centre: np.ndarray | tuple, radii: tuple) -> np.ndarray:
-        axes: list[np.ndarray] = [self.z, self.y, self.x]
+        axes: list[np.ndarray | float] = [self.z, self.y, self.x]
         z, y, x = ((at - float(c)) / r for at, c, r in zip(axes, centre, radii, strict=True))
         return (1 - np.sqrt(z * z + y * y + x * x)) * min(radii)
 

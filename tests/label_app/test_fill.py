@@ -5,6 +5,7 @@ import pytest
 
 from lungseg_monai.inference.bundle import open_bundle
 from lungseg_monai.scans.read import read_scan
+from tests.data_sets import dice
 from tests.label_app.serving import save, upright
 
 SCRIBBLES = ["background_scribbles", "foreground_scribbles"]
@@ -31,7 +32,7 @@ def test_an_outlined_slice_of_the_selected_segment_fills_the_scan(slicer, chest)
     case = open_bundle("fss_ncov").run({"image": chest.scan, "supports": [{"mask": outline.view(np.uint8)}]})
     np.testing.assert_array_equal(mask, case["mask"])
     np.testing.assert_array_equal(mask[2], outline[2])
-    assert mask[[1, 3]][chest.lungs[[1, 3]] > 0].any()
+    assert dice(mask[[1, 3]] > 0, chest.lungs[[1, 3]] > 0) > 0.8
 
 
 def test_scribbles_come_before_the_segment_and_the_box_limits_the_result(slicer, chest):

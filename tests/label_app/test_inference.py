@@ -2,7 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from lungseg_monai.inference.locate import SHIPPED, shipped_names
+from lungseg_monai.inference.locate import shipped_names
 from tests.label_app.serving import save, upright
 
 SCANS = ["chest", "turned 1.2 é", "other"]
@@ -17,7 +17,7 @@ def assert_same(values, affine, path):
 
 def test_each_bundle_with_weights_is_a_model(slicer):
     info = slicer.client.info()
-    assert set(info["models"]) == {"mine", *(n for n in shipped_names() if (SHIPPED / n / "models/model.pt").exists())}
+    assert set(info["models"]) == {"mine", *shipped_names()}
     assert info["labels"] == ["right lung", "left lung", "ground-glass", "consolidation"]
     assert info["datastore"]["total"] == 4
 

@@ -2,14 +2,13 @@ import nibabel as nib
 import numpy as np
 
 from lungseg_monai.inference.bundle import open_bundle
-from lungseg_monai.inference.locate import SHIPPED
 from tests.label_app.serving import save, server
 
 
 def test_the_stock_app_gives_the_same_masks(chest, tmp_path):
     (tmp_path / "studies").mkdir()
     path = save(tmp_path / "studies" / "turned.nii.gz", chest.scan.hu, chest.scan.grid, order="ILA")
-    names = {name for name in ("lungs", "infection", "dbfnet") if (SHIPPED / name / "models" / "model.pt").exists()}
+    names = {"lungs", "infection", "dbfnet"}
     with server(path.parent, tmp_path, "--stock") as slicer:
         info = slicer.client.info()
         assert info["name"].startswith("MONAILabel - Zoo/Bundle")

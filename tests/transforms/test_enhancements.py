@@ -54,7 +54,6 @@ def test_odd_inputs(kind):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("kind", ARRAY)
 def test_a_gpu_gives_the_same(kind):
     result = run(kind, image(SHAPES[1]).cuda())
