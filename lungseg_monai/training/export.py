@@ -16,6 +16,11 @@ from lungseg_monai.training.trainer import SliceTrainer
 logger = logging.getLogger(__name__)
 
 
+def _halved(values: torch.Tensor) -> torch.Tensor:
+    """In half precision if it fits there, which a batch norm's variance may not."""
+    return values.half() if values.is_floating_point() and values.half().isfinite().all() else values
+
+
 class ExportBundle:
     """Writes the averaged weights in half precision, beside the source bundle's configs.
 
@@ -45,10 +50,7 @@ class ExportBundle:
             else:
                 config |= {key: value for key, value in self.model.items() if key in config}
             file.write_text(json.dumps(config, indent=4) + "\n", encoding="utf-8")
-        weights = {
-            name: (values.half() if values.is_floating_point() else values).cpu().contiguous()
-            for name, values in engine.average.state_dict().items()
-        }
+        weights = {name: _halved(values).cpu().contiguous() for name, values in engine.average.state_dict().items()}
         # Through a stream, or torch would store the file's name in it.
         with replacing(self.output / "models" / "model.pt") as partial, partial.open("wb") as stream:
             torch.save(weights, stream)

@@ -86,6 +86,13 @@ def test_loader_workers_change_nothing(settings, tmp_path):
     assert same(train(settings, tmp_path / "none"), train(settings, tmp_path / "two", workers=2))
 
 
+def test_a_variance_too_large_for_half_precision_is_kept(settings, tmp_path):
+    trainer = trainer_of(settings, tmp_path)
+    trainer.network.encoder.bn1.running_var.fill_(1e9)
+    trainer.run()
+    assert 1e5 < open_bundle(tmp_path).parts["network"].encoder.bn1.running_var.max() < 1e9
+
+
 def test_a_time_budget_ends_the_run_with_a_bundle_curves_and_overlays(settings, tmp_path):
     weights = train(settings, tmp_path, epochs=10**6, minutes=0.005)
     assert weights["head.weight"].dtype == torch.float16
