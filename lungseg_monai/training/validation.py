@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from ignite.engine import Events
 from monai.engines import SupervisedEvaluator
 from monai.handlers import MeanDice
 from torch import nn
@@ -13,7 +14,10 @@ from lungseg_monai.training import targets
 
 
 class SliceEvaluator(SupervisedEvaluator):
-    """``val_dice`` is the foreground's mean Dice over the slices that hold any; each class has the same by its name."""
+    """``val_dice`` is the foreground's mean Dice over the slices that hold any; each class has the same by its name.
+
+    What no slice holds gets no figure.
+    """
 
     def __init__(
         self,
@@ -24,6 +28,7 @@ class SliceEvaluator(SupervisedEvaluator):
         val_handlers: Sequence | None = None,
     ) -> None:
         self.classes = len(labels) + 1
+        self.names = ["val_dice", *(f"val_dice_{name}" for name in labels.values())]
 
         def dice(channel: int) -> MeanDice:
             return MeanDice(output_transform=lambda out: [list(out[key][:, [channel]]) for key in ("pred", "label")])
@@ -32,15 +37,23 @@ class SliceEvaluator(SupervisedEvaluator):
             torch.device(device),
             val_data_loader,
             network,
-            key_val_metric={"val_dice": dice(0)},
-            additional_metrics={f"val_dice_{name}": dice(int(value)) for value, name in labels.items()},
+            key_val_metric={self.names[0]: dice(0)},
+            additional_metrics={name: dice(channel) for channel, name in enumerate(self.names[1:], 1)},
             val_handlers=val_handlers,
             decollate=False,
         )
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
-        if self.state.epoch_length:
+        if not self.state.epoch_length:
+            return
+        held = torch.zeros(len(self.names))
+        with self.add_event_handler(
+            Events.ITERATION_COMPLETED, lambda: held.add_(self.state.output["label"].amax(dim=(0, 2, 3)).cpu())
+        ):
             super().run(global_epoch)
+        for name, count in zip(self.names, held, strict=True):
+            if not count:
+                del self.state.metrics[name]
 
     @torch.no_grad()
     def _iteration(self, engine: Any, batchdata: dict[str, torch.Tensor]) -> dict:

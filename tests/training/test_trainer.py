@@ -93,6 +93,12 @@ def test_a_variance_too_large_for_half_precision_is_kept(settings, tmp_path):
     assert 1e5 < open_bundle(tmp_path).parts["network"].encoder.bn1.running_var.max() < 1e9
 
 
+def test_a_class_that_no_validation_slice_holds_gets_no_figure(settings, tmp_path):
+    train(settings, tmp_path, label_map={"2": 1})
+    figures = json.loads((tmp_path / "configs" / "metadata.json").read_text())["eval_metrics"]
+    assert figures.keys() == {"loss", "val_dice", "val_dice_ground-glass"}
+
+
 def test_a_time_budget_ends_the_run_with_a_bundle_curves_and_overlays(settings, tmp_path):
     weights = train(settings, tmp_path, epochs=10**6, minutes=0.005)
     assert weights["head.weight"].dtype == torch.float16
