@@ -21,6 +21,12 @@ def _halved(values: torch.Tensor) -> torch.Tensor:
     return values.half() if values.is_floating_point() and values.half().isfinite().all() else values
 
 
+def save_weights(weights: dict[str, torch.Tensor], path: Path) -> None:
+    # Through a stream, or torch would store the file's name in it.
+    with replacing(path) as partial, partial.open("wb") as stream:
+        torch.save({name: _halved(values).cpu().contiguous() for name, values in weights.items()}, stream)
+
+
 class ExportBundle:
     """Writes the averaged weights in half precision, beside the source bundle's configs.
 
@@ -50,10 +56,7 @@ class ExportBundle:
             else:
                 config |= {key: value for key, value in self.model.items() if key in config}
             file.write_text(json.dumps(config, indent=4) + "\n", encoding="utf-8")
-        weights = {name: _halved(values).cpu().contiguous() for name, values in engine.average.state_dict().items()}
-        # Through a stream, or torch would store the file's name in it.
-        with replacing(self.output / "models" / "model.pt") as partial, partial.open("wb") as stream:
-            torch.save(weights, stream)
+        save_weights(engine.average.state_dict(), self.output / "models" / "model.pt")
         logger.info("Wrote the bundle after %d steps in %.1f minutes", engine.state.iteration, engine.seconds / 60)
 
     def _describe(self, metadata: dict[str, Any], engine: SliceTrainer) -> None:
