@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-RANGE_PROBABILITIES = (0.9, 0.1)
+RANGE_PROBABILITIES = (0.97, 0.03)
 """A volume's range runs from the voxels that are at least this likely to those that are at least that likely."""
 
 

@@ -25,16 +25,18 @@ class RestoreMaskd(Transform):
 
     Args:
         inside: the key of an upright mask, outside which the result is background.
+        slice_threshold: takes the place of ``threshold`` for a scan of one slice.
     """
 
-    def __init__(self, inside: str | None = None, threshold: float = 0.5) -> None:
-        self.inside, self.threshold = inside, threshold
+    def __init__(self, inside: str | None = None, threshold: float = 0.5, slice_threshold: float | None = None) -> None:
+        self.inside, self.threshold, self.slice_threshold = inside, threshold, slice_threshold
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         scan, probabilities = data["scan"], data["pred"].cpu()
         mask = np.zeros(scan.hu.shape, dtype=np.uint8)
-        for index, classes in data["frame"].restore(probabilities[1:], floor=self.threshold):
-            mask[index] = decide(classes, self.threshold)
+        threshold = self.threshold if len(mask) > 1 or self.slice_threshold is None else self.slice_threshold
+        for index, classes in data["frame"].restore(probabilities[1:], floor=threshold):
+            mask[index] = decide(classes, threshold)
             if self.inside and self.inside in data:
                 mask[index] *= data[self.inside][index] > 0
         return {**data, "softmax": probabilities, "mask": mask, "pred": scan.grid.to_stored(mask)[None]}

@@ -60,6 +60,12 @@ def test_unrelated_slices_in_one_file_are_refused(data):
         Segmenter()(scan)
 
 
+def test_only_a_lone_slice_takes_the_slice_threshold(chest, data):
+    bundle = Bundle(SHIPPED / "infection", "cpu", threshold=2, slice_threshold=0.5)
+    assert bundle.run({"image": read_scan(data / "medseg/images/000.png")})["mask"].any()
+    assert not bundle.run({"image": chest.scan})["mask"].any()
+
+
 def test_a_lone_slice_and_its_mirror_image_get_mirrored_results():
     inferer, network = SlabInferer((4, 6), mirror=True), torch.nn.Conv2d(1, 2, 3, padding=1)
     image = torch.rand(1, 1, 1, 4, 6)
