@@ -1,4 +1,4 @@
-"""The figures of docs/few-shot.md, through the bundle's own inference path and with its own lung masks.
+"""The figures of fss_ncov's model card, through the bundle's own inference path and with its own lung masks.
 
 python benchmarks/few_shot.py ../shared/data [--bundle PATH] [--split validation] [--parts slices volumes]
 """
