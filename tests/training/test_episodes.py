@@ -154,7 +154,9 @@ def test_the_default_config_learns_from_unlabelled_queries_and_validates_each_cl
 
 
 def test_a_teacher_labels_the_unlabelled_slices_of_the_shipped_recipe(workflow):
-    trainer = takes_a_step(workflow("../shipped/fss_ncov", teacher="infection", whole_scans=[], initial_weights=None))
+    shipped = "$@bundle_root + '/models/model.pt'"
+    run = workflow("../shipped/fss_ncov", teacher="infection", whole_scans=[], initial_weights=shipped)
+    trainer = takes_a_step(run)
     predicted = trainer.data_loader.dataset.predicted
     labelled = [source for source in map(predicted.read, range(len(predicted))) if source.label.any()]
     assert labelled and all(source.lungs[source.label > 0].astype(bool).mean() > 0.9 for source in labelled)
