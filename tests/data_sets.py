@@ -39,3 +39,8 @@ def write_data_set(folder, *, cases=2, unlabelled=0, shape=(8, 96, 96), relabel=
 
 def dice(first, second):
     return 2 * np.count_nonzero(first & second) / (np.count_nonzero(first) + np.count_nonzero(second))
+
+
+def only(indices, mask):
+    """The mask on one slice or a list of them, as if no others were outlined."""
+    return mask * np.isin(np.arange(len(mask)), indices)[:, None, None]

@@ -5,11 +5,10 @@ import socket
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from lungseg_monai.scans.synthetic import synthetic_chest
-from tests.data_sets import save
+from tests.data_sets import only, save
 from tests.dicom_files import write_series
 
 # Python runs this at the start of the command and of every Python process that it starts.
@@ -35,7 +34,7 @@ def segment(folder):
 
 def few_shot(folder):
     chest = synthetic_chest(shape=(8, 160, 160))
-    outlines = chest.lungs * (np.arange(8) == 3)[:, None, None]
+    outlines = only(3, chest.lungs)
     image, mask = chest.save(folder / "chest.nii.gz"), save(outlines, chest.scan.grid, folder / "mask.nii.gz")
     return ["few-shot", image, "--support", image, mask, "-o", "out"]
 

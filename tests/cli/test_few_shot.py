@@ -13,7 +13,7 @@ from lungseg_monai.inference.locate import SHIPPED
 from lungseg_monai.scans.masks import read_labels
 from lungseg_monai.scans.synthetic import synthetic_chest
 from lungseg_monai.training.run import run_config
-from tests.data_sets import dice, save
+from tests.data_sets import dice, only, save
 
 
 @pytest.fixture(scope="module")
@@ -23,8 +23,7 @@ def chest():
 
 @pytest.fixture
 def files(chest, tmp_path):
-    outlines = np.zeros_like(chest.lungs)
-    outlines[3] = chest.lungs[3] * 5
+    outlines = only(3, chest.lungs) * 5
     return chest.save(tmp_path / "chest.nii.gz"), save(outlines, chest.scan.grid, tmp_path / "outlines.nii.gz")
 
 

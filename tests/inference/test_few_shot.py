@@ -16,7 +16,7 @@ from lungseg_monai.inference.supports import Shot, class_names
 from lungseg_monai.scans.masks import read_mask
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
-from tests.data_sets import dice
+from tests.data_sets import dice, only
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +27,6 @@ def chest():
 @pytest.fixture(scope="module")
 def bundle():
     return Bundle(SHIPPED / "fss_ncov", "cpu", confine=None, amp=False)
-
-
-def only(indices, mask):
-    return mask * np.isin(np.arange(len(mask)), indices)[:, None, None]
 
 
 def shot(height=None, grey=0.0):

@@ -5,14 +5,10 @@ import pytest
 
 from lungseg_monai.inference.bundle import open_bundle
 from lungseg_monai.scans.read import read_scan
-from tests.data_sets import dice
+from tests.data_sets import dice, only
 from tests.label_app.serving import save, upright
 
 SCRIBBLES = ["background_scribbles", "foreground_scribbles"]
-
-
-def only(index, mask):
-    return mask * (np.arange(len(mask)) == index)[:, None, None]
 
 
 def update(slicer, chest, scan, segments, selected, roi=()):
