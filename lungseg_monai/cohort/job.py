@@ -12,8 +12,7 @@ from typing import Any, ClassVar, Self
 
 from lungseg_monai import __version__
 from lungseg_monai.cohort.receipt import digest
-from lungseg_monai.files import checksum
-from lungseg_monai.inference.locate import find_bundle, shipped_names
+from lungseg_monai.inference.locate import bundle_digest, find_bundle, lungs_bundle_of, shipped_names
 from lungseg_monai.scans.hounsfield import Pair, check_options
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.scan import Scan
@@ -76,13 +75,9 @@ class Job(ABC):
     def recipe(self) -> str:
         """A digest of all that a result depends on besides its scan."""
         values = [None if pair is None else [float(value) for value in pair] for pair in (self.window, self.rescale)]
-        models = [_checksums(self.find_bundle()), _checksums(self.find_lungs_bundle() or find_bundle("lungs"))]
+        bundle = self.find_bundle()
+        models = [bundle_digest(bundle), bundle_digest(self.find_lungs_bundle() or lungs_bundle_of(bundle))]
         return digest([__version__, self.command, self.series, values, models, self.depends_on()])
-
-
-def _checksums(bundle: Path) -> dict[str, str]:
-    files = (path for part in ("configs/*", "models/*", "scripts/**/*.py") for path in bundle.glob(part))
-    return {path.relative_to(bundle).as_posix(): checksum(path) for path in files if path.is_file()}
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The one inference path: a bundle's own preprocessing, inferer and postprocessing."""
 
+import importlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,8 +13,7 @@ from monai.bundle import ConfigParser
 from monai.transforms import Compose
 
 from lungseg_monai.errors import InputError
-from lungseg_monai.inference.locate import find_bundle, model_info
-from lungseg_monai.inference.result import ModelInfo
+from lungseg_monai.inference.locate import OWN_CODE, bundle_digest, find_bundle, model_info
 
 Case = dict[str, Any]
 
@@ -61,15 +61,32 @@ def own_errors(config: Path) -> Iterator[None]:
         raise InputError(f"{config}: failed ({reason}); correct it or its settings.") from error
 
 
+@contextmanager
+def _own_code(root: Path) -> Iterator[None]:
+    """Lets a config import its bundle's ``scripts`` as they are now. Only a trusted bundle can have any."""
+    if not any(root.glob(OWN_CODE)):
+        yield
+        return
+    for name in [name for name in sys.modules if name.partition(".")[0] == "scripts"]:
+        del sys.modules[name]  # Another bundle's, or this one's before it was changed.
+    importlib.invalidate_caches()
+    sys.path.insert(0, str(root))
+    # Python takes cached bytecode for current if its source has the same size and the same second.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = before
+        sys.path.remove(str(root))
+
+
 class Bundle:
     """A bundle's inference config, loaded. ``overrides`` replace its settings."""
 
     def __init__(self, root: Path, device: torch.device | str | None = None, **overrides: Any) -> None:
         self.root, self.info = root, model_info(root)
-        if (root / "scripts").is_dir():  # its own code, which only a trusted bundle may have
-            sys.path.append(str(root))
         self.parser = ConfigParser()
-        with own_errors(root / "configs" / "inference.json"):
+        with _own_code(root), own_errors(root / "configs" / "inference.json"):
             self.parser.read_config(root / "configs" / "inference.json")
             self.parser.update(
                 {"bundle_root": literal(str(root)), **({"device": str(device)} if device else {}), **overrides}
@@ -86,11 +103,11 @@ class Bundle:
 
 
 def open_bundle(name_or_path: str | Path, device: torch.device | str | None = None) -> Bundle:
-    """A bundle that the caller has accepted, loaded once for as long as its weights stay the same."""
+    """A bundle that the caller has accepted, loaded once for as long as its weights, configs and code stay the same."""
     root = find_bundle(name_or_path, trust=True)
-    return _open(root, str(device or ""), model_info(root))
+    return _open(root, str(device or ""), bundle_digest(root))
 
 
 @lru_cache(maxsize=4)
-def _open(root: Path, device: str, info: ModelInfo) -> Bundle:
+def _open(root: Path, device: str, digest: str) -> Bundle:
     return Bundle(root, device)

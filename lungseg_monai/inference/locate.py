@@ -1,5 +1,6 @@
 """Where a bundle is and what it is, without loading torch."""
 
+import hashlib
 import json
 import zipfile
 from contextlib import suppress
@@ -15,6 +16,7 @@ from lungseg_monai.sharing.guard import check_bundle
 from lungseg_monai.sharing.manifest import MANIFEST, WEIGHTS, Manifest
 
 FORMAT = 1
+OWN_CODE = "scripts/**/*.py"
 SHIPPED = Path(str(resources.files("lungseg_monai.bundles"))).resolve()
 
 
@@ -26,7 +28,7 @@ def find_bundle(name_or_path: str | Path, trust: bool = False) -> Path:
     """The folder of a shipped bundle's name, of a folder, or of a zip that ``lungseg pack`` wrote.
 
     A shipped name wins over a folder of that name. A packed bundle must match its checksums and the installed
-    versions. Unless ``trust`` is given, a bundle that is not shipped may only name classes that are known to be safe.
+    versions. Unless ``trust`` is given, a bundle that is not shipped may hold no code, and name only safe classes.
     """
     if name_or_path in shipped_names():
         return SHIPPED / name_or_path
@@ -72,3 +74,18 @@ def model_info(bundle: Path) -> ModelInfo:
     if not weights.is_file():
         raise InputError(f"{weights}: no such weights file; train the bundle, or copy it again.")
     return ModelInfo(name=metadata["name"], version=metadata["version"], sha256=checksum(weights))
+
+
+def bundle_digest(bundle: Path) -> str:
+    """A SHA-256 of all in a bundle that its results depend on: weights, configs and code. Its place is not in it."""
+    files = (path for part in ("configs/*", "models/*", OWN_CODE) for path in bundle.glob(part))
+    checksums = {path.relative_to(bundle).as_posix(): checksum(path) for path in files if path.is_file()}
+    return hashlib.sha256(json.dumps(checksums, sort_keys=True).encode()).hexdigest()
+
+
+def lungs_bundle_of(bundle: Path) -> Path:
+    """The lungs model that a bundle's config names. Only a trusted bundle can name another than the shipped one."""
+    with suppress(ValueError, KeyError, TypeError, InputError):  # Loading the bundle reports any fault.
+        config = json.loads((bundle / "configs" / "inference.json").read_bytes())
+        return find_bundle(config["lungs_bundle"], trust=True)
+    return find_bundle("lungs")

@@ -13,6 +13,7 @@ from monailabel.interfaces.tasks.strategy import Strategy
 
 from lungseg_monai.cohort.receipt import digest
 from lungseg_monai.errors import InputError
+from lungseg_monai.inference.locate import bundle_digest
 from lungseg_monai.inference.uncertainty import entropy_map, infection_probability, probability_maps
 from lungseg_monai.label_app.notes import read_note, write_note
 from lungseg_monai.label_app.options import number
@@ -33,7 +34,7 @@ def uncertainty(case: Mapping[str, Any], labels: Mapping[int, str]) -> float:
 
 
 class Uncertainty(ScoringMethod):
-    """Scores the scans that wait for a label. A score lasts until the scan or the weights change."""
+    """Scores the scans that wait for a label. A score lasts until the scan or the bundle changes."""
 
     def __init__(self, model: Served) -> None:
         super().__init__(f"How unsure {model.name} is of each scan")
@@ -47,12 +48,12 @@ class Uncertainty(ScoringMethod):
 
     def scores(self, images: list[str], studies: Studies, seconds: float = math.inf) -> dict[str, float | None]:
         """None for a scan that cannot be segmented. Once ``seconds`` have passed, only known scores are added."""
-        weights, deadline = self.model.open().info.sha256, time.monotonic() + seconds
+        model, deadline = bundle_digest(self.model.root()), time.monotonic() + seconds
         scores: dict[str, float | None] = {}
         for image in images:
             path, file = studies.scan_path(image), self.model.note("scores", f"{digest(image)[:32]}.json")
             status = os.stat(path)
-            state = digest([weights, status.st_size, status.st_mtime_ns, self.model.reading])
+            state = digest([model, status.st_size, status.st_mtime_ns, self.model.reading])
             if (note := read_note(file)).get("state") != state:
                 if time.monotonic() > deadline and any(score is not None for score in scores.values()):
                     continue
