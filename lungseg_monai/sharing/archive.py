@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 
 from lungseg_monai.errors import InputError
 from lungseg_monai.files import checksum
-from lungseg_monai.sharing.manifest import LARGEST_MANIFEST, MANIFEST, Manifest
+from lungseg_monai.sharing.manifest import LARGEST_MANIFEST, MANIFEST, Manifest, is_litter
 
 LARGEST_BUNDLE = 2**30
 MOST_FILES = 1000
@@ -64,7 +64,7 @@ def _contents(archive: zipfile.ZipFile, shown: str) -> tuple[Manifest, dict[str,
     """The manifest, and the entries by their paths inside the bundle."""
     if len(archive.infolist()) > MOST_FILES:
         raise _too_large(shown)
-    files = [entry for entry in archive.infolist() if not _is_litter(entry.filename)]
+    files = [entry for entry in archive.infolist() if not is_litter(entry.filename)]
     check_size(files, shown)
     if any(entry.header_offset < 0 for entry in files):
         raise zipfile.BadZipFile
@@ -85,13 +85,8 @@ def _contents(archive: zipfile.ZipFile, shown: str) -> tuple[Manifest, dict[str,
     return manifest, entries
 
 
-def _is_litter(name: str) -> bool:
-    """What a desktop adds when someone zips the folder again."""
-    return name.startswith("__MACOSX/") or name.rpartition("/")[2] in ("", ".DS_Store", "Thumbs.db")
-
-
 def _is_whole(folder: Path, manifest: Manifest) -> bool:
-    return (folder / MANIFEST).is_file() and manifest.changed_file(folder) is None
+    return (folder / MANIFEST).is_file() and not (manifest.changed_file(folder) or manifest.added_file(folder))
 
 
 def _extract(

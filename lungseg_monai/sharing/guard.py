@@ -1,5 +1,6 @@
-"""Refuses a bundle whose configs could run code of their own, or reach files that the user did not name."""
+"""Refuses a bundle that holds code, or whose configs could run code or reach files that the user did not name."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from lungseg_monai.sharing.expressions import REFERENCE, is_harmless
 from lungseg_monai.sharing.located_json import Fault, Text, parse, quoted
 
 LARGEST_CONFIG = 256 * 1024
-_CODE = {".py", ".pyc", ".pyw", ".pyd", ".so"}
+_CODE = {".py", ".pyc", ".pyw", ".pyd", ".so", ".dist-info", ".egg-info"}  # The last two can declare plug-ins.
 _KEY = re.compile(r"[A-Za-z0-9]\w*|_(target|desc|disabled|requires)_", re.ASCII)
 _PLAIN = re.compile(r"[\w -]*|cuda:\d+|[\d.]*\d(e[+-]?\d+)?")  # nothing that could lead to another folder
 _ACTIVE = ("$", "@", "%")
@@ -19,14 +20,15 @@ _ACTIVE = ("$", "@", "%")
 
 def check_bundle(root: Path, shown: str) -> None:
     """Checks every file that MONAI could load from the folder ``root``, which messages call ``shown``."""
+    root = root.resolve()
+    trusting = "or, if you trust the bundle's maker to run code on this machine, pass --trust."
     for path, check in _checks(root):
         try:
             check(path)
         except Fault as fault:
-            raise InputError(
-                f"{shown}: {path.relative_to(root).as_posix()}, {fault}; "
-                "correct it or, if you trust the bundle's maker to run code on this machine, pass --trust."
-            ) from None
+            raise InputError(f"{shown}: {path.relative_to(root).as_posix()}, {fault}; correct it {trusting}") from None
+    for path, cause in _importable(root):
+        raise InputError(f"{shown}: {path.relative_to(root).as_posix()} {cause}; remove it {trusting}")
 
 
 def _checks(root: Path) -> Iterator[tuple[Path, Callable[[Path], None]]]:
@@ -38,14 +40,24 @@ def _checks(root: Path) -> Iterator[tuple[Path, Callable[[Path], None]]]:
             yield path, _check_logging
         elif name.endswith((".json", ".yaml", ".yml")) and not name.startswith("._"):  # macOS adds those
             yield path, _check_config
-    # `monai.bundle run` puts the bundle on sys.path, where its modules would stand in for installed ones.
-    for path in (*root.glob("*"), *root.glob("*/*")):
-        if path.suffix.lower() in _CODE:
-            yield path, _refuse_code
 
 
-def _refuse_code(path: Path) -> None:
-    raise Fault(1, "is program code")
+def _importable(root: Path) -> Iterator[tuple[Path, str]]:
+    """What Python might import, at any depth, once MONAI's workflow has put the bundle on ``sys.path``, and why."""
+    folders = [root]
+    for folder in folders:
+        try:
+            paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        except OSError:
+            yield folder, "cannot be listed, so it could hide code"
+            continue
+        for path in paths:
+            if path.suffix.lower() in _CODE:
+                yield path, "is program code"
+            elif os.path.isdir(path) and path.resolve() != path:
+                yield path, "is a link to a folder, which could hold code"
+            elif os.path.isdir(path):
+                folders.append(path)
 
 
 def _read(path: Path) -> str:

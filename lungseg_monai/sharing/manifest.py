@@ -108,6 +108,18 @@ class Manifest:
                 return name
         return None
 
+    def added_file(self, root: Path) -> str | None:
+        """The first file or link that was not packed, but for what a desktop or Python itself leaves."""
+        paths = (path for path in root.rglob("*") if path.is_symlink() or not path.is_dir())
+        names = {path.relative_to(root).as_posix() for path in paths if path.parent.name != "__pycache__"}
+        return min((name for name in names - {MANIFEST, *self.files} if not is_litter(name)), default=None)
+
+
+def is_litter(name: str) -> bool:
+    """What a desktop adds when someone opens the folder, or zips it again."""
+    last = name.rpartition("/")[2]
+    return name.startswith("__MACOSX/") or last.startswith("._") or last in ("", ".DS_Store", "Thumbs.db")
+
 
 def is_packable(name: str) -> bool:
     """Whether a path stays inside a bundle's folder, and means the same on every system."""

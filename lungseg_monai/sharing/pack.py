@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from lungseg_monai.errors import InputError
 from lungseg_monai.files import replacing
-from lungseg_monai.inference.locate import find_bundle, model_info
+from lungseg_monai.inference.locate import OWN_CODE, find_bundle, model_info
 from lungseg_monai.sharing.archive import check_size, write_zip
 from lungseg_monai.sharing.manifest import CARD, LICENCE, WEIGHTS, Manifest, is_packable
 from lungseg_monai.sharing.metadata import brief_card, checked_metadata
@@ -15,7 +15,6 @@ from lungseg_monai.sharing.privacy import check_text
 
 # Nothing else is packed: training leaves prepared slices, sample pictures and checkpoints in the same folder.
 _TEXT = ("configs/*.json", "configs/logging.conf", CARD, "docs/data_license*", LICENCE)
-_TRUSTED_TEXT = ("scripts/**/*.py",)
 
 
 def pack(bundle: str | Path, output: str | Path, *, trust: bool = False) -> Manifest:
@@ -30,11 +29,15 @@ def pack(bundle: str | Path, output: str | Path, *, trust: bool = False) -> Mani
     metadata, info = checked_metadata(root, shown), model_info(root)
     if not (root / LICENCE).is_file():
         raise InputError(f"{shown}: has no {LICENCE}; add that file, with the terms of the weights and their data.")
-    patterns = _TEXT + _TRUSTED_TEXT if trust else _TEXT
+    patterns = (*_TEXT, OWN_CODE) if trust else _TEXT
     files = (path for pattern in patterns for path in root.glob(pattern) if path.is_file())
     names = sorted(path.relative_to(root).as_posix() for path in files if not path.name.startswith("."))
     if odd := [name for name in names if not is_packable(name)]:
         raise InputError(f"{shown}: {odd[0]} cannot be packed; name it with ASCII letters, digits, _, - and dots.")
+    if outside := [name for name in [*names, WEIGHTS] if not (root / name).resolve().is_relative_to(root.resolve())]:
+        raise InputError(
+            f"{shown}: {outside[0]} is a link to a file outside the bundle; remove it, or copy the file in."
+        )
     check_text(root, names, shown)
 
     from lungseg_monai.inference.bundle import Bundle

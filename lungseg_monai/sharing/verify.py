@@ -16,11 +16,14 @@ def verify(bundle: str | Path, *, trust: bool = False, device: str | None = None
     if not (root / MANIFEST).is_file():
         raise InputError(f"{shown}: has no checksums or self-test; give a zip that `lungseg pack` wrote.")
     manifest, info = Manifest.load(root, shown), model_info(root)
+    if added := manifest.added_file(root):
+        raise InputError(f"{shown}: {added!a} was added after packing; remove it, or give the zip as it was packed.")
     metadata = checked_metadata(root, shown)
     yield "model", f"{info.name} {info.version}: {metadata['task']}"
-    yield "checksums", f"all {len(manifest.files)} files match"
+    yield "checksums", f"all {len(manifest.files)} files match, and none was added"
     yield "versions", "this machine has " + ", ".join(f"{name}{wanted}" for name, wanted in manifest.requires.items())
-    yield "configs", "NOT CHECKED, as --trust was given" if trust else "name only classes known to be safe"
+    safe = "name only classes known to be safe, and the bundle holds no code"
+    yield "configs", "NOT CHECKED, nor is any code in the bundle, as --trust was given" if trust else safe
 
     from lungseg_monai.inference.bundle import Bundle
     from lungseg_monai.sharing.self_test import run_self_test

@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 from pydoc import locate
 
@@ -185,16 +186,48 @@ def test_a_changed_line_is_the_one_named(file, old, new):
         ("configs/extra.json", b'{"x": "\xff"}'),
         ("configs/extra.json", b"[" * 100_000),
         ("configs/extra.json", b"{}" + b" " * 300_000),
-        ("nibabel.py", b""),
-        ("scripts/__init__.py", b""),
     ],
-    ids=range(8),
+    ids=range(6),
 )
 def test_other_files_that_monai_could_load_are_refused(name, content):
     root = copy("infection")
     (root / name).parent.mkdir(exist_ok=True)
     (root / name).write_bytes(content)
     assert f"{name}, line 1: " in refusal(root)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "nibabel.py",
+        "scripts/__init__.py",
+        "_rl_accel/fp_str/__init__.py",
+        "cache/a/b/c/d.PYC",
+        "a/b/c.cpython-311-x86_64-linux-gnu.so",
+        "plug-1.dist-info",
+    ],
+)
+def test_code_is_refused_at_any_depth(name):
+    root = copy("infection")
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    (root / name).touch()
+    assert f"{name} is program code" in refusal(root)
+
+
+def test_a_link_cannot_hide_code():
+    root = copy("infection")
+    (root / ".hidden").mkdir()
+    (root / ".hidden/__init__.py").touch()
+    assert find_bundle(root) == root.resolve()
+    (root / "package").symlink_to(".hidden")
+    assert "package is a link to a folder" in refusal(root)
+
+
+def test_a_bundle_without_code_is_never_on_the_import_path(bundle):
+    (bundle / "scripts").mkdir()
+    before = list(sys.path)
+    seen = Bundle(find_bundle(bundle), device="cpu", inferer={"_target_": lambda: list(sys.path)}).parts["inferer"]
+    assert seen == sys.path == before
 
 
 def test_code_runs_only_with_trust(bundle):

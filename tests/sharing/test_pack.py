@@ -96,6 +96,17 @@ def test_an_unfit_bundle_is_one_line_and_no_zip(bundle, tmp_path, capsys, change
     assert cause in line and not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("trust", [False, True])
+@pytest.mark.parametrize("name", ["docs/data_license2.txt", "LICENSE", "models/model.pt", "configs"])
+def test_a_link_out_of_the_bundle_is_not_followed(bundle, tmp_path, name, trust):
+    (bundle / "docs").mkdir(exist_ok=True)
+    (bundle / "docs/data_license2.txt").write_text("Notes on the ward")
+    (bundle / name).symlink_to((bundle / name).rename(tmp_path / "outside"))
+    with pytest.raises(InputError, match=f"{name}.* is a link"):
+        pack(bundle, tmp_path / "model.zip", trust=trust)
+    assert not list(tmp_path.glob("*.zip"))
+
+
 def test_another_file_is_never_replaced(bundle, packed, tmp_path):
     with zipfile.ZipFile(tmp_path / "scans.zip", "w") as scans:
         scans.writestr("scan.dcm", "scan")
@@ -106,8 +117,7 @@ def test_another_file_is_never_replaced(bundle, packed, tmp_path):
         assert output.read_bytes() == before
 
 
-def test_a_bundle_with_its_own_code_travels_with_trust(bundle, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)  # so that sys.path is put back
+def test_a_bundle_with_its_own_code_travels_with_trust(bundle, tmp_path):
     (bundle / "scripts").mkdir()
     (bundle / "scripts/own.py").write_text("def threshold():\n    return 0.4\n")
     path = bundle / "configs/inference.json"

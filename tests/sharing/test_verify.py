@@ -1,11 +1,13 @@
 import io
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 
 from lungseg_monai.cli.main import main
+from lungseg_monai.inference.locate import find_bundle
 from lungseg_monai.sharing.pack import pack
 from lungseg_monai.sharing.verify import verify
 from tests.sharing.zips import contents, resealed, write
@@ -64,6 +66,23 @@ def test_a_fault_behind_right_checksums_is_found(shipped, tmp_path, capsys, monk
     output = capsys.readouterr()
     (line,) = output.err.splitlines()
     assert cause in line and "Verified" not in output.out and not Path("marker").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("_rl_accel/fp_str/__init__.py", [], "is program code"),
+        ("_rl_accel/fp_str/__init__.py", ["--trust"], "was added after packing"),
+        ("docs/notes.txt", [], "was added after packing"),
+    ],
+)
+def test_a_folder_that_gained_a_file_is_not_called_verified(packed, tmp_path, capsys, name, options, cause):
+    cached = find_bundle(packed)
+    (cached / name).parent.mkdir(parents=True, exist_ok=True)
+    (cached / name).touch()
+    assert main(["verify", str(shutil.copytree(cached, tmp_path / "unpacked")), *options]) == 1
+    assert cause in capsys.readouterr().err
+    assert not (find_bundle(packed) / name).exists()
 
 
 def test_another_lungs_model_is_noted(packed, tmp_path):
