@@ -5,6 +5,7 @@ endpoints that overwrite and delete weights. This one has only what a viewer nee
 """
 
 import json
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -14,17 +15,28 @@ from fastapi.responses import JSONResponse
 from monailabel.endpoints import activelearning, batch_infer, datastore, infer, info, scoring, session, train
 from monailabel.interfaces.exception import MONAILabelException
 from monailabel.interfaces.utils.app import app_instance
+from starlette.datastructures import UploadFile
 
 from lungseg_monai.errors import InputError
+from lungseg_monai.label_app.paths import check_options, check_tag, check_upload, is_path
 
 
 def make_api(host: str) -> FastAPI:
     api = FastAPI(
         openapi_url=None, telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False}
     )
-    for endpoints in (info, infer, batch_infer, activelearning, scoring, datastore, session):
-        api.include_router(endpoints.router, dependencies=[Depends(_check_params)])
-    api.include_router(train.router, dependencies=[Depends(_check_training)])
+    checks: dict[Any, list[Callable]] = {
+        info: [],
+        infer: [_check_form, _check_session, _check_inference],
+        batch_infer: [_check_body],
+        activelearning: [_check_body],
+        scoring: [_check_body],
+        datastore: [_check_form, _check_names],
+        session: [_check_form, _check_session],
+        train: [_check_body, _check_training],
+    }
+    for endpoints, own in checks.items():
+        api.include_router(endpoints.router, dependencies=[Depends(check) for check in own])
     api.get("/")(
         lambda: {"message": "This is a MONAI Label server. Give its address to 3D Slicer's MONAI Label module."}
     )
@@ -43,17 +55,61 @@ async def _refuse_web_pages(request: Request, proceed: Callable[[Request], Await
     return await proceed(request)
 
 
-async def _check_params(request: Request) -> None:
-    params = (await request.form()).get("params")
-    if params and not (isinstance(params, str) and isinstance(json.loads(params), dict)):
+async def _params(request: Request) -> dict[str, Any]:
+    text = (await request.form()).get("params") or "{}"
+    if not (isinstance(text, str) and isinstance(params := json.loads(text), dict)):
         raise InputError('params: is not a JSON object; send one, such as {"label_info": [...]}.')
+    return params
+
+
+async def _body(request: Request) -> dict[str, Any]:
+    body = await request.json() if await request.body() else None
+    return body if isinstance(body, dict) else {}
+
+
+async def _check_form(request: Request) -> None:
+    await _params(request)
+    for _, item in (await request.form()).multi_items():
+        if isinstance(item, UploadFile):
+            check_upload(item.filename or "", item.file)
+
+
+async def _check_body(request: Request) -> None:
+    check_options(await _body(request))
+
+
+async def _check_session(request: Request) -> None:
+    """A session's ID is the name of its folder, and an archive that is unpacked chooses where its files go."""
+    for given in (request.path_params, request.query_params):
+        if not re.fullmatch(r"[0-9a-f-]*", given.get("session_id", "")):
+            raise InputError("session_id: is no session's ID; give the one that `PUT /session/` answered with.")
+    if request.query_params.get("uncompress", "false").lower() not in ("false", "0"):
+        raise InputError("uncompress: the server unpacks nothing; leave it out, as a zip is read as it is.")
+
+
+async def _check_inference(request: Request) -> None:
+    app, params = app_instance(), await _params(request)
+    check_options(params)
+    image, session_id = (request.query_params.get(key, "") for key in ("image", "session_id"))
+    if is_path(image):
+        raise InputError(f"{image}: is a path; name a scan of the studies folder, or upload the file.")
+    # MONAI Label would go on with any scan of that name.
+    if session_id and not app.sessions().get_session(session_id):
+        raise InputError(f"{image or session_id}: its session has ended; send the volume again.")
+
+
+async def _check_names(request: Request) -> None:
+    """Tags and uploaded scans' names become those of folders and files."""
+    if tag := request.query_params.get("tag"):
+        check_tag(tag)
+    if request.method == "PUT":
+        check_options(request.query_params.get("image"), "image")
 
 
 async def _check_training(request: Request) -> None:
     app = app_instance()
     if "model" in request.path_params and hasattr(app, "check_training"):
-        body = await request.json() if await request.body() else None
-        app.check_training(request.path_params["model"], body if isinstance(body, dict) else {})
+        app.check_training(request.path_params["model"], await _body(request))
 
 
 def _bad_request(request: Request, error: Any) -> Response:

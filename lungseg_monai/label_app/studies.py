@@ -13,6 +13,7 @@ from lungseg_monai.errors import InputError
 from lungseg_monai.inference.bundle import open_bundle
 from lungseg_monai.inference.result import UNKNOWN_CLASS
 from lungseg_monai.label_app.mask_files import temporary_mask
+from lungseg_monai.label_app.paths import check_tag
 from lungseg_monai.label_app.segments import segment_names, split_by_names, tag_by_shape, values_in
 from lungseg_monai.label_app.served import Served
 from lungseg_monai.scans.masks import read_mask
@@ -54,8 +55,7 @@ class Studies(LocalDatastore):
 
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
         self.scan_path(image_id)
-        if label_tag != safe_name(label_tag):
-            raise InputError(f"{label_tag}: cannot be a folder's name; choose another tag.")
+        check_tag(label_tag)
         if label_tag == FINAL or label_tag in self.classes:
             tags = self._file_for_models(image_id, label_filename, label_tag, label_info)
             label_tag, label_info = FINAL, label_info | {"trains": [m.name for m in self.models if m.tag in tags]}

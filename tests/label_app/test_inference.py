@@ -71,7 +71,7 @@ def test_params_must_be_a_json_object(slicer, params):
 
 def test_an_upload_never_replaces_a_scan(slicer, chest):
     file = str(save(slicer.folder / "upload.nii.gz", chest.scan.hu, chest.scan.grid))
-    for name, cause in [("other", "has a scan of that name"), ("CT 1/2", "CT 1_2")]:
+    for name, cause in [("other", "has a scan of that name"), ("CT 1/2", "is a path")]:
         with pytest.raises(slicer.Refused) as refusal:
             slicer.client.upload_image(file, name)
         assert cause in refusal.value.msg
