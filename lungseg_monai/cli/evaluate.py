@@ -105,6 +105,6 @@ def _labels_of_files(args: argparse.Namespace) -> dict[int, str]:
 
 def _named_value(text: str) -> tuple[int, str]:
     value, _, name = text.partition("=")
-    if not (value.isdecimal() and 0 < int(value) < 255 and name):
-        raise argparse.ArgumentTypeError(f"expected a value from 1 to 254 and a name, as in 3=effusion; got {text!r}")
+    if not (value.isdecimal() and 0 < int(value) < 254 and name):
+        raise argparse.ArgumentTypeError(f"expected a value from 1 to 253 and a name, as in 3=effusion; got {text!r}")
     return int(value), name

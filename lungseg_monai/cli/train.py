@@ -7,6 +7,7 @@ model card. Run it again after a kill, and it goes on from the last epoch.
 import argparse
 import json
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("training")
     group.add_argument("--epochs", type=_count, metavar="N")
     group.add_argument("--steps", type=_count, metavar="N", help="batches in an epoch")
-    group.add_argument("--minutes", type=_count, metavar="N", help="a time budget; the learning rate falls to fit it")
+    group.add_argument("--minutes", type=_minutes, metavar="N", help="a time budget; the learning rate falls to fit it")
     group.add_argument("--tune", type=_count, default=0, metavar="N", help="first search the settings in N short runs")
     group.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     group.add_argument(
@@ -69,6 +70,16 @@ def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a whole number above 0; got {text!r}")
     return int(text)
+
+
+def _minutes(text: str) -> float:
+    try:
+        minutes = float(text)
+    except ValueError:
+        minutes = math.nan
+    if not 0 < minutes < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number above 0, as in 20 or 0.5; got {text!r}")
+    return minutes
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -10,7 +10,7 @@ from lungseg_monai.errors import InputError
 from lungseg_monai.evaluation.segments import read_classes
 from lungseg_monai.inference.result import LUNG_LABELS
 from lungseg_monai.scans.grid import Grid
-from lungseg_monai.scans.masks import read_mask
+from lungseg_monai.scans.masks import read_mask, remap
 from lungseg_monai.scans.scan import Scan
 
 Box = tuple[slice, slice, slice]
@@ -55,10 +55,7 @@ def read_truth(entry: Mapping[str, Any], scan: Scan, labels: Mapping[int, str]) 
     """Read the masks of one of ``list_entries``. Its ``label_map``, such as ``{"1": 255}``, renumbers the label."""
     label = read_mask(entry["label"], scan) if entry.get("label_map") else read_classes(entry["label"], scan, labels)
     check_values(entry["label"], label, "Give a label map, with one value a class.")
-    if entry.get("label_map"):
-        table = np.arange(256, dtype=np.uint8)
-        table[[int(value) for value in entry["label_map"]]] = list(entry["label_map"].values())
-        label = table[label]
+    label = remap(label, entry.get("label_map") or {})
     if not label[entry.get("box", ...)].size:
         raise InputError(f"{entry['label']}: its box lies outside the image. Correct the table of patients.")
     return Truth(

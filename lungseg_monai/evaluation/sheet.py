@@ -12,9 +12,11 @@ from lungseg_monai.evaluation.sweep import stretch, structure, sweep
 from lungseg_monai.evaluation.whole_scan import surface_dice, volumes
 from lungseg_monai.inference.result import INFECTION_LABELS, LUNG_LABELS, UNKNOWN_CLASS
 from lungseg_monai.inference.uncertainty import infection_probability
+from lungseg_monai.scans.masks import IGNORED, tells_classes_apart
 
 TOLERANCE_MM = 3.0
 _IN_BOX = "Each case that has a box in the data set's table is scored inside it."
+_IGNORING = "Ignored voxels are not scored. A case that has any gets no figures of volume, surface or structure."
 _SEEN = "Some test patients also have cases in the training or validation split; the new patients do not."
 
 
@@ -34,7 +36,8 @@ class ScoreSheet:
     Scores the foreground as a whole, and each class wherever both sides tell the classes apart.
 
     Args:
-        labels: the classes' names by value. 255 is foreground of unknown class, and any other value is background.
+        labels: the classes' names by value. 255 is foreground of unknown class, 254 is not scored, and any
+            other value is background.
         binary: whether every value but 0 is foreground of unknown class.
         classes_predicted: False if the predictions may be binary masks, whose 1 is not the first class.
         tolerance_mm: for surface Dice.
@@ -64,6 +67,10 @@ class ScoreSheet:
         mask, label = prediction.mask[box], truth.label[box]
         self._notes += [prediction.note, _IN_BOX if truth.box else "", _SEEN if truth.seen else ""]
         found, true = values_in(mask), values_in(label)
+        labelled = label != IGNORED if IGNORED in true else None
+        if labelled is not None:
+            self._notes.append(_IGNORING)
+            found, true = values_in(mask * labelled), true - {IGNORED}
         self._values["predictions"] |= found
         self._values["labels"] |= true
         maps = {name: values[box] for name, values in (prediction.probabilities or {}).items()}
@@ -74,11 +81,14 @@ class ScoreSheet:
         for name, values in parts.items():
             ours, theirs = _select(mask, found.intersection(values)), _select(label, true.intersection(values))
             probability = infection_probability(maps) if maps and name == self.whole else maps.get(name)
-            figures = overlap(ours, theirs) | _map_figures(ours, probability, theirs)
-            if len(label) > 1 and truth.grid.measured:
-                figures |= volumes(ours, theirs, truth.grid, lungs_ml)
-                if "dice" in figures:
-                    figures["surface_dice"] = surface_dice(ours, theirs, truth.grid, self.tolerance_mm)
+            if labelled is not None:
+                figures = overlap(ours[labelled], theirs[labelled])
+            else:
+                figures = overlap(ours, theirs) | _map_figures(ours, probability, theirs)
+                if len(label) > 1 and truth.grid.measured:
+                    figures |= volumes(ours, theirs, truth.grid, lungs_ml)
+                    if "dice" in figures:
+                        figures["surface_dice"] = surface_dice(ours, theirs, truth.grid, self.tolerance_mm)
             self._scores.append(
                 Score(case=truth.name, patient=truth.patient, label=name, figures=figures, seen=truth.seen)
             )
@@ -102,9 +112,9 @@ class ScoreSheet:
         return notes
 
     def _classless_side(self) -> str:
-        """A set in which no class but 1 occurs is taken for a binary one."""
         sides = ["labels"] if self.classes_predicted else ["labels", "predictions"]
-        return next((side for side in sides if self.classes and not (self._values[side] - {1}) & set(self.classes)), "")
+        classless = (side for side in sides if not tells_classes_apart(self._values[side], self.classes))
+        return next(classless, "") if self.classes else ""
 
 
 def _name_of_whole(labels: dict[int, str]) -> str:

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from lungseg_monai.errors import InputError
 from lungseg_monai.inference.supports import Support, SupportReader
-from lungseg_monai.scans.masks import read_labels
+from lungseg_monai.scans.masks import IGNORED, read_labels, read_mask
+from lungseg_monai.scans.read import read_scan
 from lungseg_monai.training.layouts import Entry
 
 
@@ -16,9 +19,8 @@ def with_supports(
         return list(cases)
     supports: dict[str, Support] = {}
     for entry in [*pool, *cases]:
-        if len(supports) < 2 and entry["patient"] not in supports and read_labels(entry["label"])[0].any():
-            reading = {key: entry[key] for key in entry.keys() & {"series", "window", "rescale"}}
-            supports[entry["patient"]] = reader({"image": entry["image"], "mask": entry["label"], **reading})
+        if len(supports) < 2 and entry["patient"] not in supports and (support := _support(entry, reader)):
+            supports[entry["patient"]] = support
     supported = []
     for case in cases:
         others = [support for patient, support in supports.items() if patient != case["patient"]]
@@ -26,3 +28,15 @@ def with_supports(
             raise InputError(f"{case['image']}: no other patient has a label to be its support; add one.")
         supported.append({**case, "supports": others[:1]})
     return supported
+
+
+def _support(entry: Entry, reader: SupportReader) -> Support | None:
+    """A support's outlines must be complete, so slices with ignored voxels count as not outlined."""
+    if not read_labels(entry["label"])[0].any():
+        return None
+    scan = read_scan(entry["image"], **{key: entry.get(key) or None for key in ("series", "window", "rescale")})
+    label = read_mask(entry["label"], scan)
+    ignored = [IGNORED, *(int(old) for old, new in entry.get("label_map", {}).items() if new == IGNORED)]
+    partial = np.array([np.isin(plane, ignored).any() for plane in label])
+    label[partial] = 0
+    return reader({"image": scan, "mask": label if partial.any() else entry["label"]}) if label.any() else None

@@ -9,11 +9,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from monai.bundle import ConfigWorkflow
+from monai.bundle import ConfigParser, ConfigWorkflow
 from monai.bundle.utils import DEFAULT_MLFLOW_SETTINGS
 
 from lungseg_monai.errors import InputError
 
+_REFERENCE = re.compile(r"@(\w+(?:(?:#|::)\w+)*)")
 _OWN_CONFIGS = ("train", "inference", "evaluate")
 # Keys that MONAI or MONAI Label read or add, rather than another part of the config.
 _MONAI_KEYS = {
@@ -40,9 +41,41 @@ def bundle_root() -> str:
 
 
 def raw_settings(names: list[str]) -> dict[str, Any]:
-    """The running config's values of these top-level keys, after overlays and overrides, but not evaluated."""
-    config = running_workflow().parser.get()
-    return {name: config[name] for name in names}
+    """The running config's values of these top-level keys, after overlays and overrides, but not evaluated.
+
+    They are to stand in another config, so whatever they take from other keys is written out in them.
+    """
+    parser = running_workflow().parser
+    return {name: _standing_alone(parser, name, names) for name in names}
+
+
+def _standing_alone(parser: ConfigParser, at: str, kept: list[str]) -> Any:
+    """The raw value with the id ``at``, referring to no keys but those in ``kept``."""
+    value = parser[at]
+    if isinstance(value, dict):
+        return {key: _standing_alone(parser, f"{at}::{key}", kept) for key in value}
+    if isinstance(value, list):
+        return [_standing_alone(parser, f"{at}::{index}", kept) for index in range(len(value))]
+    if not isinstance(value, str) or not value.startswith(("@", "$")):
+        return value
+    references = _REFERENCE.findall(value)
+    foreign = [name for name in references if re.split("#|::", name)[0] not in kept]
+    if not foreign:
+        return value
+    if value.startswith("@"):
+        return _standing_alone(parser, foreign[0], kept)
+
+    def plain(name: str) -> Any:
+        try:
+            return json.loads(json.dumps(parser.get_parsed_content(name)))
+        except TypeError:
+            raise InputError(
+                f"{at}: needs {value}, which cannot be saved with the model; build it from numbers, text and lists."
+            ) from None
+
+    if foreign == references:
+        return plain(at)
+    return _REFERENCE.sub(lambda found: f"({plain(found[1])!r})" if found[1] in foreign else found[0], value)
 
 
 def check_settings() -> None:

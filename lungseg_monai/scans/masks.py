@@ -1,6 +1,6 @@
 """Label masks, on their own grid or checked against a scan's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -16,6 +16,11 @@ from lungseg_monai.scans.nifti import read_nifti
 from lungseg_monai.scans.picture import read_picture_labels
 from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.volume import Volume
+
+IGNORED = 254
+"""In a label: a voxel that nobody has labelled. It is neither scored nor learnt from."""
+
+_NEARLY_WHOLE = 0.1  # labels that were stored scaled are off by a few hundredths; interpolated ones by up to a half
 
 
 def read_labels(path: str | Path) -> tuple[np.ndarray, Grid]:
@@ -47,6 +52,18 @@ def read_segment_names(path: str | Path) -> dict[int, str]:
     """The names of a DICOM SEG's segments, by number. Empty for a mask of another format."""
     file = File(Path(path))
     return segment_names(file) if file.format in ("dicom", None) else {}
+
+
+def remap(labels: np.ndarray, label_map: Mapping[str, int]) -> np.ndarray:
+    """A uint8 mask with the values replaced that a map such as ``{"1": 255}`` names."""
+    table = np.arange(256, dtype=np.uint8)
+    table[[int(value) for value in label_map]] = list(label_map.values())
+    return table[labels]
+
+
+def tells_classes_apart(values: Collection[int], classes: Collection[int]) -> bool:
+    """Whether a set of masks with these values has classes. If none but 1 occurs, the masks are taken for binary."""
+    return any(value != 1 and value in classes for value in values)
 
 
 def _read_volume(file: File) -> Volume | None:
@@ -90,7 +107,7 @@ def _labels(file: File, volume: Volume) -> np.ndarray:
     for out, plane in zip(labels, upright, strict=True):
         values = plane * np.float32(volume.scaling[0]) + np.float32(volume.scaling[1])
         whole = np.rint(values)
-        good = (abs(values - whole) < 0.02) & (whole >= 0) & (whole <= 255)
+        good = (abs(values - whole) < _NEARLY_WHOLE) & (whole >= 0) & (whole <= 255)
         if not good.all():
             raise InputError(
                 f"{file}: holds the value {values[~good][0]:.5g}, but a mask holds whole numbers from 0 to 255. "

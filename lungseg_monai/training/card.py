@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lungseg_monai import __version__
-from lungseg_monai.evaluation.summary import FIGURES
+from lungseg_monai.evaluation.summary import FEWEST_PATIENTS, FIGURES
 from lungseg_monai.inference.result import ModelInfo
 from lungseg_monai.training.layouts import Entry
 
@@ -24,16 +24,36 @@ def figures_table(summaries: Mapping[str, Path]) -> str:
     """A Markdown table with a column for each model, from the ``summary.csv`` of its evaluation."""
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for model, path in summaries.items():
-        with path.open(encoding="utf-8-sig", newline="") as stream:
-            for row in csv.DictReader(stream):
-                if row["figure"] in _SHOWN:
-                    interval = f" ({float(row['low']):.3f} to {float(row['high']):.3f})" if row["low"] else ""
-                    cells.setdefault((row["label"], FIGURES[row["figure"]]), {})[model] = (
-                        f"{float(row['mean']):.3f}{interval}"
-                    )
+        for row in _rows(path):
+            if row["figure"] in _SHOWN:
+                interval = f" ({float(row['low']):.3f} to {float(row['high']):.3f})" if row["low"] else ""
+                cell = f"{float(row['mean']):.3f}{interval}"
+                cells.setdefault((row["label"], FIGURES[row["figure"]]), {})[model] = cell
     rows = [["Class", "Figure", *summaries], ["---"] * (2 + len(summaries))]
     rows += [[*key, *(values.get(model, "") for model in summaries)] for key, values in cells.items()]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def verdict(new: Path, old: Path | None = None) -> str:
+    """How the new model's Dice of the whole foreground compares with that of the one it started from, if any."""
+    if old is None:
+        return ""
+    ours, theirs = (next((row for row in _rows(path) if row["figure"] == "dice"), None) for path in (new, old))
+    if ours is None or theirs is None:
+        return "The validation labels are empty, so they cannot tell whether this model is better."
+    after, before = (round(float(row["mean"]), 3) for row in (ours, theirs))
+    word = "WORSE than" if after < before else "better than" if after > before else "the same as"
+    text = f"This model scores {word} the one it started from: Dice {after:.3f} against {before:.3f}."
+    if after < before:
+        text += " Keep the old one, or train with more patients or a lower learning_rate."
+    if int(ours["patients"]) < FEWEST_PATIENTS:
+        text += f" With fewer than {FEWEST_PATIENTS} validation patients, a difference may be chance."
+    return text
+
+
+def _rows(summary: Path) -> list[dict[str, str]]:
+    with summary.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
 
 
 def model_card(

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from lungseg_monai.networks.few_shot import FewShotNet
 from lungseg_monai.training.episode_loss import EpisodeLoss
 from lungseg_monai.training.export import ExportBundle
+from lungseg_monai.training.targets import with_all_known
 from lungseg_monai.training.trainer import SliceTrainer
 from lungseg_monai.training.validation import SliceEvaluator
 
@@ -23,8 +24,9 @@ class EpisodeTrainer(SliceTrainer):
     def prepare(self, batch: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         soft = {"image": batch["image"].to(self.state.device) / 255}
         if "label" in batch:
-            missing = soft["image"].shape[1] - 1 - batch["label"].shape[1]
-            soft["label"] = F.pad((batch["label"].to(self.state.device) > 0).float(), (0, 0, 0, 0, 0, missing))
+            missing = soft["image"].shape[1] - 2 - batch["label"].shape[1]
+            masks = F.pad((batch["label"].to(self.state.device) > 0).float(), (0, 0, 0, 0, 0, missing))
+            soft["label"] = with_all_known(masks)
         return self.weak(soft)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from lungseg_monai.files import replacing
 from lungseg_monai.inference.bundle import apply
+from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.training.slices import SliceDataset
 
 
@@ -23,17 +23,18 @@ class Slice:
 
 
 class EpisodeSlices(SliceDataset):
-    """A ``SliceDataset`` that also keeps the lungs, and whatever label its transform predicts."""
+    """A ``SliceDataset`` that also keeps the lungs, and whatever label its transform predicts.
+
+    Any slice may become a support, whose mask must be complete, so those with ``IGNORED`` pixels are left out.
+    """
 
     def _prepare(self, case: dict[str, Any], file: Path) -> None:
         prepared = apply(self.transform, case)
         image = (prepared["image"][0] * 255).round().to(torch.uint8)
         label = prepared["label"][0] if "label" in prepared else torch.zeros_like(image)
         lungs = prepared["frame"].sample_labels(prepared["lungs"]) if "lungs" in prepared else torch.zeros_like(image)
-        with replacing(file) as partial, partial.open("wb") as stream:
-            np.save(stream, torch.stack([image, label, lungs], dim=1).numpy())
+        self._save(case, torch.stack([image, label, lungs], dim=1)[(label != IGNORED).flatten(1).all(1)], file)
 
     def read(self, index: int) -> Slice:
-        case = int(np.searchsorted(self.starts, index, side="right")) - 1
-        image, label, lungs = np.load(self.files[case], mmap_mode="r")[index - self.starts[case]].copy()
+        case, (image, label, lungs) = self._planes(index)
         return Slice(image, label, lungs, patient=str(self.data[case].get("patient", case)))

@@ -10,12 +10,15 @@ from typing import Any
 
 from lungseg_monai.errors import InputError
 from lungseg_monai.inference.locate import model_info
-from lungseg_monai.inference.result import LUNG_LABELS, UNKNOWN_CLASS
-from lungseg_monai.training.card import OWN_LICENCE, figures_table, model_card
+from lungseg_monai.inference.result import INFECTION_LABELS, LUNG_LABELS
+from lungseg_monai.scans.masks import tells_classes_apart
+from lungseg_monai.training.card import OWN_LICENCE, figures_table, model_card, verdict
 from lungseg_monai.training.check import check_data_set
 from lungseg_monai.training.datalist import load_datalist
 from lungseg_monai.training.run import run_config
 from lungseg_monai.training.tune import tune
+from lungseg_monai.transforms.find_lungs import FindLungsd
+from lungseg_monai.transforms.load import LoadLabeld
 
 _WORK = "unfinished"
 _RECORDED = ("epochs", "steps", "minutes", "batch_size", "learning_rate", "weight_decay", "seed")
@@ -32,7 +35,7 @@ def train(
     settings: Mapping[str, Any],
     reading: Mapping[str, Any],
 ) -> str:
-    """Trains, and returns the table of validation figures. The same call goes on with a run that was killed.
+    """Trains, and returns the table of validation figures with its verdict. The same call resumes a killed run.
 
     Args:
         source: the folder of the bundle whose configs and, unless ``scratch``, whose weights to start from.
@@ -50,7 +53,7 @@ def train(
     settings = {**settings, **({"initial_weights": None} if scratch else {})}
     settings.setdefault("initial_weights", str(source / "models" / "model.pt"))
     config |= settings
-    settings["labels"], cases = _read_cases(data, config, labels, reading)
+    settings["labels"], cases = _read_cases(data, source, config, labels, reading)
     settings |= {
         "train#dataset#data": cases["training"],
         "validate#dataset#data": cases["validation"],
@@ -93,7 +96,7 @@ def train(
 
 
 def _read_cases(
-    data: Path, config: Mapping[str, Any], names: Sequence[str] | None, reading: Mapping[str, Any]
+    data: Path, source: Path, config: Mapping[str, Any], names: Sequence[str] | None, reading: Mapping[str, Any]
 ) -> tuple[dict[str, str], dict[str, list]]:
     """The classes to learn and the checked cases by section. Masks with one value make a model with one class."""
     labels = {str(value): name for value, name in enumerate(names, 1)} if names else dict(config["labels"])
@@ -102,15 +105,18 @@ def _read_cases(
     kind = "lungs" if list(config["labels"].values()) == list(LUNG_LABELS.values()) else "labels"
     if kind == "lungs" and names:
         raise InputError("--labels: a lungs model always has 1 for the right lung and 2 for the left; leave it out.")
-    classes, mapped = {int(value): name for value, name in labels.items()}, [*map(int, config["label_map"])]
-    found = check_data_set(data, label=kind, labels=classes, mapped=mapped, reading=reading)
+    # The few-shot model has no such limit, and infection is in the lungs by its nature.
+    steps = _read_config(source, "inference")["postprocessing"]["transforms"]
+    confined = any(step.get("inside") for step in steps) and {*labels.values()} - {*INFECTION_LABELS.values()}
+    device = config["device"] if isinstance(config["device"], str) else None
+    load_label = LoadLabeld(labels, config["label_map"])
+    find_lungs = FindLungsd(config["lungs_bundle"], device) if confined else None
+    found = check_data_set(data, label=kind, load_label=load_label, reading=reading, find_lungs=find_lungs)
     extra = {key: value for key, value in reading.items() if value}
-    if len(labels) > 1 and (found == {UNKNOWN_CLASS} or (not names and found <= {1, UNKNOWN_CLASS})):
+    if len(labels) > 1 and not tells_classes_apart(found, load_label.labels):
         if kind == "labels" and not names:
             labels = {"1": "infection"}
-        elif config["initial_weights"] and not names:
-            extra["label_map"] = {"1": UNKNOWN_CLASS}
-        else:
+        elif names or not config["initial_weights"]:
             raise InputError(
                 f"{data}: the masks do not tell {' from '.join(labels.values())}; give each its own value."
             )
@@ -141,7 +147,7 @@ def _validate(models: Mapping[str, Path], cases: Mapping[str, list], work: Path,
         with redirect_stdout(None):
             run_config(bundle, ["inference", "evaluate"], changes, engine="evaluator")
         summaries[title] = folder / "summary.csv"
-    return figures_table(summaries)
+    return "\n\n".join(filter(None, [figures_table(summaries), verdict(*summaries.values())]))
 
 
 def _read_config(bundle: Path, name: str) -> dict[str, Any]:

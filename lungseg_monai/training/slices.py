@@ -13,8 +13,11 @@ import torch
 from monai.transforms import Compose
 from torch.utils.data import Dataset, Sampler
 
+from lungseg_monai.errors import InputError
 from lungseg_monai.files import replacing
 from lungseg_monai.inference.bundle import apply
+from lungseg_monai.inference.result import UNKNOWN_CLASS
+from lungseg_monai.scans.masks import IGNORED, tells_classes_apart
 from lungseg_monai.training.ranks import rank
 
 logger = logging.getLogger(__name__)
@@ -30,6 +33,9 @@ def _fingerprint(case: dict[str, Any], settings: Any) -> str:
 
 class SliceDataset(Dataset):
     """Every slice of every case, as ``image`` and, if the case has one, ``label``: uint8 (1, rows, columns).
+
+    Slices that are wholly ``IGNORED`` are left out. If no label holds a class but 1, the masks are binary, and their
+    1 is given as ``UNKNOWN_CLASS``.
 
     Args:
         data: the cases, as ``load_datalist`` gives them.
@@ -56,18 +62,40 @@ class SliceDataset(Dataset):
                 self._prepare(case, file)
         return np.cumsum([0, *(len(np.load(file, mmap_mode="r")) for file in self.files)])
 
+    @cached_property
+    def classless(self) -> bool:
+        """Whether there are labels, and they say only where the foreground is."""
+        files = [file for case, file in zip(self.data, self.files, strict=True) if "label" in case]
+        if not files or not len(self):
+            return False
+        labels = (planes[1] for file in files for planes in np.load(file, mmap_mode="r"))
+        return not any(tells_classes_apart(np.unique(label[label > 1]).tolist(), range(IGNORED)) for label in labels)
+
+    def _planes(self, index: int) -> tuple[int, np.ndarray]:
+        """The number of a slice's case, and its planes: the image, then the label if there is one."""
+        case = int(np.searchsorted(self.starts, index, side="right")) - 1
+        planes = np.load(self.files[case], mmap_mode="r")[index - self.starts[case]].copy()
+        if self.classless and "label" in self.data[case]:
+            planes[1][planes[1] == 1] = UNKNOWN_CLASS
+        return case, planes
+
     def _prepare(self, case: dict[str, Any], file: Path) -> None:
         prepared = apply(self.transform, case)
         planes = [(prepared["image"] * 255).round().to(torch.uint8), *([prepared["label"]] if "label" in case else [])]
+        slices = torch.cat(planes).transpose(0, 1)
+        self._save(case, slices[(slices[:, 1] != IGNORED).flatten(1).any(1)] if "label" in case else slices, file)
+
+    def _save(self, case: dict[str, Any], slices: torch.Tensor, file: Path) -> None:
+        if not len(slices):
+            raise InputError(f"{case['label']}: has no slice to learn from around the lungs; label one, or remove it.")
         with replacing(file) as partial, partial.open("wb") as stream:
-            np.save(stream, torch.cat(planes).transpose(0, 1).contiguous().numpy())
+            np.save(stream, slices.contiguous().numpy())
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
     def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
-        case = int(np.searchsorted(self.starts, index, side="right")) - 1
-        planes = torch.from_numpy(np.load(self.files[case], mmap_mode="r")[index - self.starts[case]].copy())
+        planes = torch.from_numpy(self._planes(index)[1])
         return dict(zip(("image", "label"), planes[:, None], strict=False))
 
     @cached_property

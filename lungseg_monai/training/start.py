@@ -17,16 +17,22 @@ def start_from(network: nn.Module, weights: str | None) -> nn.Module:
     - a ``.pt`` file of the same network, whose last layer may have another number of classes;
     - an ImageNet model for ``network.encoder``: its name on huggingface.co, or a folder with its ``model.safetensors``.
     """
-    if not weights:
-        return network
+    same_classes = False
     if str(weights).endswith(".pt"):
-        _fill_network(network, weights)
-    else:
+        same_classes = _fill_network(network, str(weights))
+    elif weights:
         fill_encoder(network.get_submodule("encoder"), weights)
+    vars(network)["knows_classes"] = same_classes
     return network
 
 
-def _fill_network(network: nn.Module, path: str) -> None:
+def knows_classes(network: nn.Module) -> bool:
+    """False if ``start_from`` left the network's last layer untrained."""
+    return getattr(network, "knows_classes", True)
+
+
+def _fill_network(network: nn.Module, path: str) -> bool:
+    """Returns whether the last layer fitted too."""
     given, own = read_tensors(path), network.state_dict()
     if given.keys() != own.keys() or sum(given[name].shape != own[name].shape for name in own) > 2:
         raise InputError(f"{path}: does not fit this network; set `initial_weights` to null to start from nothing.")
@@ -35,6 +41,7 @@ def _fill_network(network: nn.Module, path: str) -> None:
             values.copy_(given[name])
         elif given[name].shape[1:] == values.shape[1:]:  # every new class starts as the mean of the old ones
             values[0], values[1:] = given[name][0], given[name][1:].mean(dim=0)
+    return all(given[name].shape == own[name].shape for name in own)
 
 
 def fill_encoder(encoder: nn.Module, name: str) -> None:

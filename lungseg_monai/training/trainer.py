@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader
 from lungseg_monai.errors import InputError
 from lungseg_monai.inference.precision import autocast
 from lungseg_monai.training import ranks, targets
+from lungseg_monai.training.start import knows_classes
 
 if TYPE_CHECKING:
     from lungseg_monai.training.pseudo_labels import PseudoLabels
@@ -67,6 +68,11 @@ class SliceTrainer(SupervisedTrainer):
     ) -> None:
         if not len(train_data_loader.dataset):  # type: ignore[arg-type]
             raise InputError("There are no labelled cases to train on; give --dataset_dir a folder with some.")
+        if classes > 2 and getattr(train_data_loader.dataset, "classless", False) and not knows_classes(network):
+            raise InputError(
+                "labels: neither the training masks nor the initial weights tell these classes apart; give each "
+                'class its own value in the masks, or set `labels` to one class, as in {"1": "infection"}.'
+            )
         super().__init__(device, max_epochs, train_data_loader, network, optimizer, loss_function, decollate=False)
         self.average = average.requires_grad_(False).eval()
         for module in (network, average):
@@ -110,8 +116,8 @@ class SliceTrainer(SupervisedTrainer):
         self._advance()
         self.student.train()
         logits = self.predict(self.student, batch["image"])
-        target = targets.target(batch["label"], logits)
-        loss = self.loss_function(logits, target)
+        scored, target = targets.for_loss(logits, batch["label"])
+        loss = self.loss_function(scored, target)
         if not loss.isfinite():
             raise InputError(f"The loss is not finite at step {self.state.iteration}; lower `learning_rate`.")
         self.optimizer.zero_grad()

@@ -48,7 +48,7 @@ class SliceEvaluator(SupervisedEvaluator):
             return
         held = torch.zeros(len(self.names))
         with self.add_event_handler(
-            Events.ITERATION_COMPLETED, lambda: held.add_(self.state.output["label"].amax(dim=(0, 2, 3)).cpu())
+            Events.ITERATION_COMPLETED, lambda: held.add_(self.state.output["label"].flatten(2).amax(dim=(0, 2)).cpu())
         ):
             super().run(global_epoch)
         for name, count in zip(self.names, held, strict=True):
@@ -59,7 +59,7 @@ class SliceEvaluator(SupervisedEvaluator):
     def _iteration(self, engine: Any, batchdata: dict[str, torch.Tensor]) -> dict:
         batch = targets.soften(batchdata, self.classes, self.state.device)
         probabilities = self.network.eval()(batch["image"]).softmax(dim=1)
-        found, classes = probabilities[:, :1] < 0.5, probabilities[:, 1:]
+        found, classes = (probabilities[:, :1] < 0.5) & ~targets.ignored(batch["label"]), probabilities[:, 1:]
         pred = torch.cat([found, found & (classes == classes.amax(dim=1, keepdim=True))], dim=1)
-        label = torch.cat([batch["label"].sum(dim=1, keepdim=True), batch["label"][:, :-1]], dim=1)
+        label = torch.cat([batch["label"][:, :-1].sum(dim=1, keepdim=True), batch["label"][:, :-2]], dim=1)
         return {"pred": pred.float(), "label": label}

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional as F
 
 from lungseg_monai.scans.grid import Grid
+from lungseg_monai.scans.masks import IGNORED
 
 Box = tuple[slice, slice, slice]
 
@@ -64,14 +65,22 @@ class Frame:
         return slabs.sub_(limits[0]).div_(limits[1] - limits[0])
 
     def sample_labels(self, upright: np.ndarray) -> torch.Tensor:
-        """(slabs, rows, columns) in uint8: the commonest label where half or more is labelled."""
+        """(slabs, rows, columns) in uint8: the commonest label where half or more is labelled.
+
+        ``IGNORED`` voxels have no vote, so one outlined slice among thin ones speaks for its whole slab.
+        """
         labels = torch.zeros(len(self.weights), *self.size, dtype=torch.uint8)
         best, total = torch.zeros(labels.shape), torch.zeros(labels.shape)
-        for value in np.unique(upright[upright > 0]):
+        values = np.unique(upright[upright > 0])
+        for value in values[values != IGNORED]:
             share = self.sample(upright == value)
             labels[share > best] = int(value)
             best, total = torch.maximum(best, share), total + share
-        return labels * (total >= 0.5)
+        if IGNORED not in values:
+            return labels * (total >= 0.5)
+        known = self.sample(upright != IGNORED)
+        ignored = known <= (known.amax(dim=(1, 2), keepdim=True) / 2).clamp(min=0.01)
+        return (labels * (total >= known / 2)).masked_fill_(ignored, IGNORED)
 
     def restore(
         self, maps: torch.Tensor, *, floor: float = 0.0

@@ -9,6 +9,7 @@ from monai.transforms import Transform
 from lungseg_monai.errors import InputError
 from lungseg_monai.evaluation.segments import read_classes
 from lungseg_monai.inference.result import LUNG_LABELS, UNKNOWN_CLASS
+from lungseg_monai.scans.masks import IGNORED, remap
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.scan import Scan
 
@@ -34,7 +35,8 @@ class LoadLabeld(Transform):
     """Reads ``label``, if the case has one, as an upright array.
 
     Args:
-        labels: the classes' names, by the values 1, 2 and so on. Other values, but for ``UNKNOWN_CLASS``, are refused.
+        labels: the classes' names, by the values 1, 2 and so on. Other values, but for ``UNKNOWN_CLASS`` and
+            ``IGNORED``, are refused.
         label_map: values to replace first, but never a class by background. A case's own ``label_map`` adds to it.
     """
 
@@ -45,15 +47,17 @@ class LoadLabeld(Transform):
             raise InputError(f"labels: has the values {list(labels)}; number them from 1, and use `label_map`.")
         self.label_map = {old: new for old, new in (label_map or {}).items() if new or int(old) >= classes}
 
+    def read(self, case: Mapping[str, Any]) -> np.ndarray:
+        """The case's label after both maps, whatever values it then holds."""
+        label = read_classes(case["label"], case["scan"], self.labels)
+        return remap(label, {**self.label_map, **case.get("label_map", {})})
+
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         case = dict(data)
         if "label" not in case:
             return case
-        table = np.arange(256, dtype=np.uint8)
-        for old, new in {**self.label_map, **case.get("label_map", {})}.items():
-            table[int(old)] = new
-        label = table[read_classes(case["label"], case["scan"], self.labels)]
-        stray = np.unique(label[(label >= self.classes) & (label != UNKNOWN_CLASS)])
+        label = self.read(case)
+        stray = np.setdiff1d(label[label >= self.classes], [IGNORED, UNKNOWN_CLASS])
         if stray.size:
             raise InputError(
                 f"{case['label']}: holds the label values {stray.tolist()}, but the model has 0 to {self.classes - 1}; "

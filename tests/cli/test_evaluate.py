@@ -14,6 +14,7 @@ from lungseg_monai.reports.masks import write_mask
 from lungseg_monai.reports.write import write_results
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
+from tests.data_sets import save
 from tests.dicom_files import write_series
 
 
@@ -156,3 +157,16 @@ def test_a_scan_that_the_model_refuses_counts_as_a_miss(slices, capsys):
         Image.new("L", (128, 128), 1).save(slices / "labels" / f"{name}.png")
     assert evaluate(slices / "out", slices)["b", "infection"]["dice"] == "0.0"
     assert "The model refused b" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("folder", [".", "labelsTr"])
+def test_nnunets_ignore_label_is_not_scored(tmp_path, chest, folder):
+    truth = (chest.infection > 0).astype(np.uint8)
+    sparse, mask = truth.copy(), truth.copy()
+    sparse[::2], mask[::2] = 2, 1 - truth[::2]
+    for name, voxels in {"imagesTr/a_0000": chest.scan.hu, "labelsTr/a": sparse, "masks/a": mask}.items():
+        save(voxels, chest.scan.grid, tmp_path / f"{name}.nii.gz")
+    (tmp_path / "dataset.json").write_text('{"labels": {"background": 0, "infection": 1, "ignore": 2}}')
+    (row,) = evaluate(tmp_path / "out", tmp_path / folder, "--masks", tmp_path / "masks").values()
+    assert (row["label"], float(row["dice"]), float(row["specificity"])) == ("infection", 1, 1)
+    assert not row.get("label_ml")

@@ -85,3 +85,8 @@ def test_files_that_are_no_masks(tmp_path, scan, picture):
     assert "no such file" in refusal(tmp_path / "absent.nii", read_labels)
     assert "one file" in refusal(tmp_path, read_labels)
     assert "not a mask" in refusal(write_series(tmp_path / "ct", HU[:1]) / "000.dcm", read_labels)
+
+
+def test_labels_that_are_nearly_whole(tmp_path, scan):
+    values = np.float32([0, 0.9882, 2.0235, 2.96])[LABELS]
+    assert np.array_equal(read_mask(nifti(tmp_path / "mask.nii", values), scan), LABELS)

@@ -7,6 +7,8 @@ import pytest
 from lungseg_monai.errors import InputError
 from lungseg_monai.training.datalist import load_datalist
 
+_A = '{"image": "images/a.png", "label": "labels/a.png"}'
+
 
 def make(root, *names):
     for name in names:
@@ -112,7 +114,13 @@ def test_the_benchmark_keeps_its_test_slices_out_of_training(data):
         ("notes.txt", "", "fewer than two patients"),
         ("dataset.json", "{", "not valid JSON"),
         ("dataset.json", '{"training": [{"image": "images/a.png"}]}', 'needs one path as "label"'),
-        ("patients.csv", "name;patient\na;1", 'no "patient" column'),
+        ("patients.csv", "name,person\na,1", 'no "patient" column'),
+        ("patients.csv", "name,patient,split\na,1,test\na.png,1,train", "lists a twice"),
+        ("patients.csv", "name,patient,split\na,1,trian", "has the split 'trian'"),
+        ("dataset.json", '{"train": [], "held": [{"image": "images/a.png"}]}', 'the list "held"'),
+        ("dataset.json", f'{{"train": [{_A}], "test": [{_A}]}}', "both training and test"),
+        ("dataset.json", f'{{"train": [{_A}], "test": ["./images/a.png"]}}', "both training and test"),
+        ("dataset.json", f'{{"train": [{_A}], "val": [{_A}]}}', "both training and validation"),
         ("patients.csv", "name,patient\nb,1", "lacks a"),
     ],
 )
@@ -120,3 +128,45 @@ def test_refusals(tmp_path, name, text, message):
     (pairs(tmp_path, "a") / name).write_text(text)
     with pytest.raises(InputError, match=message):
         load_datalist(tmp_path, "training")
+
+
+def split(root):
+    return [
+        [(Path(entry["image"]).stem, entry["patient"]) for entry in load_datalist(root, section)]
+        for section in ("training", "validation", "test")
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,patient,split\n001,Müller,train\n002,b,val\nJosé,c,test",
+        "Patient list,,\n\nName,Patient ID,Split\r\n1,Müller,Training\r\n2,b,valid\r\n,,\r\nJosé,c,Testing\r\n",
+        ",split,patient,study\n1,TEST,c,José\n2,train,Müller,001\n3,Validation,b,002.png",
+    ],
+)
+def test_a_table_as_spreadsheets_save_it(tmp_path, text, delimiter, encoding):
+    (pairs(tmp_path, ["001", "002", "José"]) / "patients.csv").write_bytes(
+        text.replace(",", delimiter).encode(encoding)
+    )
+    assert split(tmp_path) == [[("001", "Müller")], [("002", "b")], [("José", "c")]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_other_spellings_of_a_datalists_sections(tmp_path, encoding):
+    content = {
+        key: [{"image": f"images/{name}.png", "label": f"labels/{name}.png"}]
+        for key, name in zip(["train", "val", "Testing"], "abé", strict=True)
+    }
+    (pairs(tmp_path, "abé") / "dataset.json").write_text(json.dumps(content, ensure_ascii=False), encoding=encoding)
+    assert split(tmp_path) == [[("a", "a")], [("b", "b")], [("é", "é")]]
+
+
+def test_a_copy_of_a_training_scan_is_no_test_case_but_a_namesake_is(tmp_path):
+    make(tmp_path, "imagesTr/a_0000.nii", "labelsTr/a.nii", "imagesTs/a_0000.nii", "labelsTs/a.nii")
+    with pytest.raises(InputError, match="both training and test"):
+        load_datalist(tmp_path, "test")
+    (tmp_path / "imagesTs/a_0000.nii").write_text("another scan")
+    assert len(load_datalist(tmp_path, "test")) == 1

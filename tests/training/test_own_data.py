@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from lungseg_monai.cli.main import main
 from lungseg_monai.inference.bundle import open_bundle
 from lungseg_monai.scans.synthetic import synthetic_chest
+from lungseg_monai.training.card import verdict
 from tests.data_sets import save, write_data_set
 
 QUICK = ["--epochs", "1", "--steps", "2", "--set", "size=[64,80]", "--set", "patch=[48,48]", "--set", "batch_size=2"]
@@ -20,6 +22,7 @@ def test_two_scans_give_a_whole_bundle_that_names_neither(tmp_path):
     assert train(data, bundle, "--tune", "2") == 0
     card = (bundle / "docs" / "README.md").read_text()
     assert "| This model | Started from |" in card and "| consolidation | Dice | 0." in card and "2 trials" in card
+    assert "the one it started from: Dice 0." in card
     assert {path.name for path in bundle.iterdir()} == {"configs", "docs", "logs", "models", "LICENSE"}
     for file in filter(lambda path: path.is_file(), bundle.rglob("*")):
         assert b"secret-name" not in file.read_bytes() and str(tmp_path).encode() not in file.read_bytes()
@@ -80,3 +83,40 @@ def test_every_fault_is_reported_at_once(tmp_path, capsys):
 def test_a_misspelt_setting_is_refused(tmp_path, capsys):
     assert train(tmp_path, tmp_path / "mine", "--set", "learning_rat=1") == 1
     assert "learning_rat: is no setting" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("source", ["infection", "fss_ncov"])
+def test_nnunets_ignore_label_is_no_class(tmp_path, source):
+    def sparse(infection):
+        label = (infection > 0).astype(np.uint8)
+        label[::2] = 2
+        return label
+
+    data = write_data_set(tmp_path / "data", relabel=sparse)
+    (data / "dataset.json").write_text('{"labels": {"background": 0, "infection": 1, "ignore": 2}}')
+    assert train(data, tmp_path / "mine", "--from", source, "--minutes", "0.8") == 0
+    assert "Classes: 1 infection." in (tmp_path / "mine/docs/README.md").read_text()
+
+
+@pytest.mark.parametrize("lungs", ["given", "found"])
+def test_a_class_outside_the_lungs_is_refused(tmp_path, capsys, lungs):
+    def with_skin(infection):
+        label = infection.copy()
+        label[:, :8] = 3
+        return label
+
+    data = write_data_set(tmp_path / "data", relabel=with_skin)
+    if lungs == "found":
+        shutil.rmtree(data / "lungs")
+    assert train(data, tmp_path / "mine", "--labels", "haze", "dense", "skin") == 1
+    message = capsys.readouterr().err
+    assert "skin (3): only 0% of it lies in the lungs" in message and "haze" not in message
+
+
+@pytest.mark.parametrize(("dice", "word"), [(0.61, "WORSE than"), (0.7, "the same as"), (0.8, "better than")])
+def test_the_verdict(tmp_path, dice, word):
+    for name, mean in {"new": dice, "old": 0.7}.items():
+        (tmp_path / name).write_text(f"label,figure,mean,patients\ninfection,dice,{mean},1\nhaze,dice,0.1,1\n")
+    assert f"{word} the one it started from: Dice {dice:.3f} against 0.700" in verdict(
+        tmp_path / "new", tmp_path / "old"
+    )

@@ -1,6 +1,7 @@
 import json
 import subprocess
 
+import numpy as np
 import pytest
 import torch
 from ignite.engine import Events
@@ -10,8 +11,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from lungseg_monai.errors import InputError
 from lungseg_monai.inference.bundle import open_bundle
 from lungseg_monai.inference.locate import SHIPPED
+from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.training import targets
+from lungseg_monai.training.dbf_loss import TverskyFocalLoss
+from lungseg_monai.training.foreground_loss import ForegroundLoss
 from lungseg_monai.training.run import run_config
+from lungseg_monai.transforms.warp import RandWarpBatchd
 from tests.data_sets import TINY, TORCHRUN, write_data_set
 
 BUNDLE = SHIPPED / "infection"
@@ -94,9 +99,9 @@ def test_a_variance_too_large_for_half_precision_is_kept(settings, tmp_path):
 
 
 def test_a_class_that_no_validation_slice_holds_gets_no_figure(settings, tmp_path):
-    train(settings, tmp_path, label_map={"2": 1})
+    train(settings, tmp_path, label_map={"1": 2})
     figures = json.loads((tmp_path / "configs" / "metadata.json").read_text())["eval_metrics"]
-    assert figures.keys() == {"loss", "val_dice", "val_dice_ground-glass"}
+    assert figures.keys() == {"loss", "val_dice", "val_dice_consolidation"}
 
 
 def test_a_time_budget_ends_the_run_with_a_bundle_curves_and_overlays(settings, tmp_path):
@@ -117,7 +122,7 @@ def test_unknown_class_gives_the_gradient_of_the_marginal_likelihood():
     label = targets.soften(
         {"image": torch.zeros(1), "label": torch.full((2, 1, 4, 4), 255, dtype=torch.uint8)}, 3, "cpu"
     )
-    ours = torch.nn.functional.cross_entropy(logits, targets.target(label["label"], logits))
+    ours = torch.nn.functional.cross_entropy(logits, targets.for_loss(logits, label["label"])[1])
     marginal = -logits.softmax(1)[:, 1:].sum(1).log().mean()
     assert torch.allclose(*(torch.autograd.grad(loss, logits)[0] for loss in (ours, marginal)), atol=1e-6)
 
@@ -140,3 +145,73 @@ def test_two_processes_end_with_equal_weights_and_one_bundle(settings, tmp_path)
     assert same({name: values for name, values in first.items() if name.endswith(("weight", "bias"))}, second)
     assert [path.name for path in (tmp_path / "out").rglob("*.pt")] == ["model.pt"]
     assert len(list((tmp_path / "out" / "logs").iterdir())) == 1
+
+
+def test_binary_masks_teach_no_class(settings, tmp_path):
+    train(settings, tmp_path / "first")
+    start = settings | {"initial_weights": str(tmp_path / "first/models/model.pt")}
+    weights = {}
+    for value in (1, 255):
+        data = write_data_set(tmp_path / f"data{value}", relabel=lambda mask, v=value: (mask > 0) * np.uint8(v))
+        weights[value] = train(start, tmp_path / f"out{value}", dataset_dir=str(data))
+    assert same(weights[1], weights[255])
+    with pytest.raises(InputError, match="neither the training masks nor the initial weights"):
+        train(settings, tmp_path / "scratch", dataset_dir=str(tmp_path / "data1"))
+
+
+def test_ground_glass_alone_keeps_its_class_beside_a_case_with_consolidation(settings, tmp_path):
+    data = write_data_set(tmp_path / "data")
+    first, second = (
+        {
+            key: str(data / folder / name)
+            for key, folder in [("image", "images"), ("label", "labels"), ("lungs", "lungs")]
+        }
+        for name in ("secret-name-0.nii.gz", "secret-name-1.nii.gz")
+    )
+
+    def values(*cases):
+        dataset = trainer_of(settings, tmp_path / "out", **{"train#dataset#data": list(cases)}).data_loader.dataset
+        return {value for index in range(dataset.starts[1]) for value in dataset[index]["label"].unique().tolist()}
+
+    first["label_map"] = {"2": 1}
+    settings = settings | {"initial_weights": str(tmp_path / "first/models/model.pt")}
+    train(settings, tmp_path / "first", initial_weights=None)
+    assert values(first) == {0, 255}
+    assert values(first, second) == {0, 1}
+
+
+@pytest.mark.parametrize("space", [(6, 8), (4, 6, 8)])
+@pytest.mark.parametrize("loss", [ForegroundLoss(), TverskyFocalLoss()])
+def test_no_loss_depends_on_what_is_predicted_where_the_label_is_ignored(space, loss):
+    torch.manual_seed(0)
+    label = torch.tensor([0, 1, 2, IGNORED, 255], dtype=torch.uint8)[torch.randint(5, (2, 1, *space))]
+    soft = targets.soften({"image": torch.zeros(1), "label": label}, 3, "cpu")["label"]
+    logits = torch.randn(2, 3, *space, requires_grad=True)
+    ours = loss(*targets.for_loss(logits, soft))
+    other = torch.where(label == IGNORED, torch.randn_like(logits), logits)
+    assert ours == loss(*targets.for_loss(other, soft))
+    assert torch.equal(torch.autograd.grad(ours, logits)[0].abs().sum(1, keepdim=True) == 0, label == IGNORED)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_edge_of_an_ignored_region_is_not_warped_into_background(seed):
+    label = torch.ones(2, 1, 64, 64, dtype=torch.uint8)
+    label[..., ::4, :] = label[..., 1::4, :] = IGNORED
+    batch = targets.soften({"image": label, "label": label}, 3, "cpu")
+    soft = RandWarpBatchd([16, 16], shift=-0.2).set_random_state(seed)(batch)["label"]
+    known = ~targets.ignored(soft)[:, 0]
+    assert 0.4 < known.float().mean() < 0.6
+    assert targets.for_loss(torch.zeros(2, 3, 16, 16), soft)[1][:, 1][known].min() > 0.999
+
+
+def test_a_network_that_refers_to_other_settings_gives_a_bundle_that_loads(settings, tmp_path):
+    network = {
+        "width": 8,
+        "stages": [8, "@width", "$2 * @width"],
+        "network_def#widths": "@stages",
+        "network_def#decoder": ["$@patch#0 // 4", "@batch_size", "$@width + len(@labels)"],
+    }
+    train(settings, tmp_path, **network)
+    assert open_bundle(tmp_path).parts["network"].head.in_channels == 10
+    saved = json.loads((tmp_path / "configs/inference.json").read_text())["network_def"]
+    assert (saved["widths"], saved["decoder"][:2]) == ([8, 8, 16], [8, 2])

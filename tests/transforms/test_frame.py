@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from lungseg_monai.scans.grid import Grid
+from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.transforms.clean_lungs import CleanLungsd
 from lungseg_monai.transforms.frame import Frame, bounding_box
 from lungseg_monai.transforms.restore import decide
@@ -49,3 +50,11 @@ def test_cleaning_drops_bowel_gas_and_mends_a_patch_of_the_wrong_side():
     flawed[0, 10:14, 20:24], flawed[5, 8:11, 4:7] = 2, 2
     pred = torch.nn.functional.one_hot(flawed).permute(3, 0, 1, 2).float()
     assert torch.equal(CleanLungsd()({"pred": pred})["pred"].argmax(0), true)
+
+
+def test_one_outlined_thin_slice_among_ignored_ones_labels_its_slab():
+    label = np.full((9, 8, 8), IGNORED, np.uint8)
+    label[4], label[4, :4], label[4, :, :2] = 0, 2, IGNORED
+    grid = Grid(shape=(8, 8, 9), affine=np.diag([-1, -1, 1, 1.0]))
+    slabs = Frame.around(grid, (slice(0, 9), slice(0, 8), slice(0, 8)), size=(8, 8), slab_mm=3).sample_labels(label)
+    np.testing.assert_array_equal(slabs, label[1::3])
