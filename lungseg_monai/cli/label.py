@@ -13,7 +13,7 @@ from lungseg_monai.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     job = parser.add_mutually_exclusive_group(required=True)
-    job.add_argument("--studies", type=Path, metavar="DIR", help="a folder of NIfTI, NRRD or MetaImage scans")
+    job.add_argument("--studies", type=Path, metavar="DIR", help="a folder of volume files or DICOM folders")
     job.add_argument("--install", action="store_true", help="fetch MONAI Label with pip, apart from other packages")
     parser.add_argument("--port", type=int, default=8000, metavar="N", help="0 takes a free one (default: %(default)s)")
     parser.add_argument("--stock", action="store_true", help="run MONAI Label's own monaibundle app: inference only")

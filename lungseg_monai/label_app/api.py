@@ -11,7 +11,7 @@ from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.responses import JSONResponse
+from fastapi.responses import FileResponse, JSONResponse
 from monailabel.endpoints import activelearning, batch_infer, datastore, infer, info, scoring, session, train
 from monailabel.interfaces.exception import MONAILabelException
 from monailabel.interfaces.utils.app import app_instance
@@ -19,12 +19,15 @@ from starlette.datastructures import UploadFile
 
 from lungseg_monai.errors import InputError
 from lungseg_monai.label_app.paths import check_options, check_tag, check_upload, is_path
+from lungseg_monai.label_app.studies import Studies
 
 
 def make_api(host: str) -> FastAPI:
     api = FastAPI(
         openapi_url=None, telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False}
     )
+    if _is_our_app():
+        api.get("/datastore/image")(_download_scan)
     checks: dict[Any, list[Callable]] = {
         info: [],
         infer: [_check_form, _check_session, _check_inference],
@@ -46,6 +49,16 @@ def make_api(host: str) -> FastAPI:
     for kind in (InputError, MONAILabelException, json.JSONDecodeError):
         api.add_exception_handler(kind, _bad_request)
     return api
+
+
+def _is_our_app() -> bool:
+    return isinstance(app_instance().datastore(), Studies)
+
+
+async def _download_scan(image: str) -> FileResponse:
+    """In place of MONAI Label's endpoint, which cannot send a DICOM folder."""
+    file = app_instance().datastore().viewable(image)
+    return FileResponse(file, filename=file.name)
 
 
 async def _refuse_web_pages(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -93,23 +106,25 @@ async def _check_inference(request: Request) -> None:
     image, session_id = (request.query_params.get(key, "") for key in ("image", "session_id"))
     if is_path(image):
         raise InputError(f"{image}: is a path; name a scan of the studies folder, or upload the file.")
-    # MONAI Label would go on with any scan of that name.
-    if session_id and not app.sessions().get_session(session_id):
+    if not session_id:
+        return
+    if not (opened := app.sessions().get_session(session_id)):  # MONAI Label would go on with a scan of that name.
         raise InputError(f"{image or session_id}: its session has ended; send the volume again.")
+    if _is_our_app() and "client_id" in params:
+        app.note_session(image, opened, params["client_id"])
 
 
 async def _check_names(request: Request) -> None:
-    """Tags and uploaded scans' names become those of folders and files."""
+    """A tag becomes a folder's name and, in the stock app, an upload's name becomes its file's."""
     if tag := request.query_params.get("tag"):
         check_tag(tag)
-    if request.method == "PUT":
+    if request.method == "PUT" and not _is_our_app():
         check_options(request.query_params.get("image"), "image")
 
 
 async def _check_training(request: Request) -> None:
-    app = app_instance()
-    if "model" in request.path_params and hasattr(app, "check_training"):
-        app.check_training(request.path_params["model"], await _body(request))
+    if "model" in request.path_params and _is_our_app():
+        app_instance().check_training(request.path_params["model"], await _body(request))
 
 
 def _bad_request(request: Request, error: Any) -> Response:

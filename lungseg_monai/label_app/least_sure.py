@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from lungseg_monai.label_app.notes import read_note, write_note
 from lungseg_monai.label_app.options import number
 from lungseg_monai.label_app.served import Served
 from lungseg_monai.label_app.studies import FINAL, Studies
+from lungseg_monai.scans.files import File
+from lungseg_monai.scans.walk import walk_folder
 
 logger = logging.getLogger(__name__)
 
@@ -52,8 +55,8 @@ class Uncertainty(ScoringMethod):
         scores: dict[str, float | None] = {}
         for image in images:
             path, file = studies.scan_path(image), self.model.note("scores", f"{digest(image)[:32]}.json")
-            status = os.stat(path)
-            state = digest([model, status.st_size, status.st_mtime_ns, self.model.reading])
+            files = walk_folder(Path(path)) if os.path.isdir(path) else [File(Path(path))]
+            state = digest([model, [file.stamp() for file in files if file.path.is_file()], self.model.reading])
             if (note := read_note(file)).get("state") != state:
                 if time.monotonic() > deadline and any(score is not None for score in scores.values()):
                     continue

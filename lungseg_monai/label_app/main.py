@@ -8,6 +8,7 @@ from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.first import First
 from monailabel.tasks.activelearning.random import Random
 from monailabel.utils.async_tasks.task import AsyncTask
+from monailabel.utils.sessions import SessionInfo
 
 from lungseg_monai import __version__
 from lungseg_monai.errors import InputError
@@ -68,9 +69,24 @@ class LungSegApp(MONAILabelApp):
         return info
 
     def infer(self, request: dict[str, Any], datastore: Studies | None = None) -> dict[str, Any]:
+        """The API lets no path through, so a file here was uploaded with the request or as its session."""
         if not os.path.exists(image := str(request["image"])):
+            if "client_id" in request:
+                with self._datastore.viewer(request["client_id"]) as viewer:
+                    image = viewer.scan_of(image)
             self.datastore().scan_path(image)
-        return super().infer(request, datastore)
+        return super().infer(request | {"image": image}, datastore)
+
+    def note_session(self, name: str, session: SessionInfo, client: object) -> None:
+        """MONAI Label drops the viewer's name for a session's volume before it calls ``infer``."""
+        with self._datastore.viewer(client) as viewer:
+            viewer.ran_on_session(name, session.name, lambda: self.models[0].read(session.image))
+
+    def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
+        if (sample := super().next_sample(request)) and "client_id" in request:
+            with self._datastore.viewer(request["client_id"]) as viewer:
+                viewer.was_offered(sample["id"])
+        return sample
 
     def on_save_label(self, image_id: str, label_id: str) -> dict[str, Any]:
         return {"trains": self._datastore.get_label_info(label_id, FINAL).get("trains", [])}

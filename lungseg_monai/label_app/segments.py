@@ -97,3 +97,8 @@ def tag_by_shape(label: np.ndarray, lungs: np.ndarray, shown: str) -> str:
     if any(overlap(label > 0, lungs == side).get("sensitivity", 0) >= _SAME_LUNG for side in (1, 2)):
         raise InputError(f"{shown}: fills a whole lung, so it could be lungs or infection; {cure}")
     return INFECTION_TAG
+
+
+def is_binary(label: np.ndarray, tag: str) -> bool:
+    """Whether a label with no names says only where infection is. Its 1 must not be taught as ground-glass."""
+    return tag == INFECTION_TAG and values_in(label) == {1}

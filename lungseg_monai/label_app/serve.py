@@ -65,7 +65,7 @@ def _run(listener: socket.socket) -> None:
     info = app.info()
     print(f"Models: {', '.join(info['models'])}. Scans: {info['datastore']['total']}.")
     if not info["datastore"]["total"]:
-        print("Put NIfTI, NRRD or MetaImage files at the top of the folder, or open DICOM in 3D Slicer and upload it.")
+        print("Put NIfTI, NRRD or MetaImage files, or a DICOM folder for each study, at the top of the folder.")
     print(
         f"Give 3D Slicer http://{HOST}:{listener.getsockname()[1]} as its MONAI Label server. Ctrl-C stops it.",
         flush=True,

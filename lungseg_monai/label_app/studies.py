@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,14 @@ from monailabel.datastore.local import LocalDatastore
 from lungseg_monai.errors import InputError
 from lungseg_monai.inference.bundle import open_bundle
 from lungseg_monai.inference.result import UNKNOWN_CLASS
+from lungseg_monai.label_app.choice import TRAINED
+from lungseg_monai.label_app.dicom_folders import as_one_file, holds_dicom
 from lungseg_monai.label_app.mask_files import temporary_mask
 from lungseg_monai.label_app.paths import check_tag
-from lungseg_monai.label_app.segments import segment_names, split_by_names, tag_by_shape, values_in
+from lungseg_monai.label_app.segments import is_binary, segment_names, split_by_names, tag_by_shape, values_in
 from lungseg_monai.label_app.served import Served
+from lungseg_monai.label_app.volume_names import Viewer, possible_ids, remembered, scan_digest
 from lungseg_monai.scans.masks import read_mask
-from lungseg_monai.scans.names import safe_name
 from lungseg_monai.scans.scan import Scan
 
 FINAL = "final"
@@ -34,11 +37,44 @@ class Studies(LocalDatastore):
     def __init__(self, folder: str, models: Sequence[Served]) -> None:
         self.models = [model for model in models if model.labels]
         self.classes = {model.tag: model.labels for model in self.models}
+        self.folder = Path(folder)
         super().__init__(folder, extensions=PATTERNS)
 
     def _list_files(self, path: str, patterns: Sequence[str]) -> dict[str, str]:
-        """Without hidden files, such as the ``._`` twin that macOS leaves beside each scan."""
-        return {name: file for name, file in super()._list_files(path, patterns).items() if not name.startswith(".")}
+        """With DICOM folders, and without hidden files, such as the ``._`` twin that macOS leaves beside each scan."""
+        names = list(super()._list_files(path, patterns))
+        if Path(path) == self.folder:
+            taken = {"labels", TRAINED, *self.list_images(), *(self._to_id(name)[0] for name in names)}
+            others = (name for name in os.listdir(path) if name not in taken and not name.startswith("."))
+            names += [name for name in others if holds_dicom(self.folder / name)]
+        return {name: name for name in names if not name.startswith(".")}
+
+    def _to_id(self, file: str) -> tuple[str, str]:
+        return (file, "") if (self.folder / file).is_dir() else super()._to_id(file)
+
+    def viewer(self, client: object) -> AbstractContextManager[Viewer]:
+        return remembered(self.folder / TRAINED / ".server" / "viewers.json", client)
+
+    def read(self, image_id: str) -> Scan:
+        return self.models[0].read(self.scan_path(image_id))
+
+    def viewable(self, image_id: str) -> Path:
+        """The scan as one file."""
+        path = Path(self.scan_path(image_id))
+        return as_one_file(path, self.models[0].read) if path.is_dir() else path
+
+    def get_image_info(self, image_id: str) -> dict[str, Any]:
+        """3D Slicer opens ``path`` if it can, and otherwise downloads the scan as ``name``."""
+        info = super().get_image_info(image_id)
+        if os.path.isdir(info.get("path", "")):
+            file = self.viewable(image_id)
+            info |= {"path": str(file), "name": file.name}
+        return info
+
+    def remove_image(self, image_id: str) -> None:
+        if os.path.isdir(self.scan_path(image_id)):
+            raise InputError(f"{image_id}: is a DICOM folder, which the server never deletes; move it away yourself.")
+        super().remove_image(image_id)
 
     def scan_path(self, image_id: str) -> str:
         if not (path := self.get_image_uri(image_id)):
@@ -46,14 +82,50 @@ class Studies(LocalDatastore):
         return path
 
     def add_image(self, image_id: str, image_filename: str, image_info: dict[str, Any]) -> str:
-        if any(mark in image_id for mark in "/\\") or image_id.startswith("."):
-            raise InputError(f"{image_id}: cannot be a file's name; rename the volume, say to {safe_name(image_id)}.")
-        if self.get_image_uri(image_id):
-            raise InputError(f"{image_id}: the studies folder has a scan of that name; rename the volume.")
-        self.models[0].read(image_filename)
-        return super().add_image(image_id, image_filename, image_info)
+        """``image_id`` is only the viewer's name for it. No scan is replaced, and none is stored twice under a name."""
+        digest = scan_digest(self.models[0].read(image_filename))
+        taken = {image.casefold(): image for image in self.list_images()}
+        for own in possible_ids(image_id, digest):
+            if own.casefold() not in taken:
+                super().add_image(own, image_filename, image_info)
+                break
+            if self._has_digest(own := taken[own.casefold()], digest):
+                break
+        else:
+            raise InputError(f"{own}: the studies folder has another scan of that name; rename that file.")
+        if "client_id" in image_info:
+            with self.viewer(image_info["client_id"]) as viewer:
+                viewer.uploaded(image_id, own, digest)
+        return own
+
+    def _has_digest(self, image_id: str, digest: str) -> bool:
+        try:
+            return scan_digest(self.read(image_id)) == digest
+        except InputError:
+            return False
+
+    def _fits(self, label: str, image_id: str) -> bool:
+        try:
+            read_mask(label, self.read(image_id))
+        except InputError:
+            return False
+        return True
 
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
+        if "client_id" not in label_info:
+            return self._submit(image_id, label_filename, label_tag, label_info)
+        with self.viewer(label_info["client_id"]) as viewer:
+            if label_info.get("label_info"):  # as from 3D Slicer
+                viewer.place_label(
+                    image_id,
+                    fits=lambda image: self._fits(label_filename, image),
+                    is_labelled=lambda image: bool(self.get_label_uri(image, FINAL)),
+                )
+            label_id = self._submit(viewer.scan_of(image_id), label_filename, label_tag, label_info)
+            viewer.moved_on()
+        return label_id
+
+    def _submit(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
         self.scan_path(image_id)
         check_tag(label_tag)
         if label_tag == FINAL or label_tag in self.classes:
@@ -87,7 +159,7 @@ class Studies(LocalDatastore):
                 logger.warning("Not used for training: %s", error)
 
     def _file_for_models(self, image_id: str, path: str, tag: str, info: dict[str, Any]) -> set[str]:
-        scan = self.models[0].read(self.scan_path(image_id))
+        scan = self.read(image_id)
         masks = self._split(scan, path, tag, info.get("label_info"))
         for own_tag, mask in masks.items():
             file = temporary_mask(mask, scan.grid, self.classes[own_tag])
@@ -110,7 +182,7 @@ class Studies(LocalDatastore):
             raise InputError(
                 f"{shown}: holds the values {sorted(stray)}, but {tag} has {self.classes[tag]}; use those."
             )
-        return {tag: label}
+        return {tag: label * np.uint8(UNKNOWN_CLASS) if is_binary(label, tag) else label}
 
     def _save(self, image_id: str, path: str, tag: str, info: dict[str, Any]) -> str:
         self.refresh()

@@ -16,10 +16,10 @@ from lungseg_monai.inference.bundle import literal
 from lungseg_monai.inference.result import UNKNOWN_CLASS
 from lungseg_monai.label_app.notes import read_note, write_note
 from lungseg_monai.label_app.options import number
-from lungseg_monai.label_app.segments import values_in
+from lungseg_monai.label_app.segments import is_binary, values_in
 from lungseg_monai.label_app.served import Served
-from lungseg_monai.label_app.studies import Studies
-from lungseg_monai.scans.masks import read_mask
+from lungseg_monai.label_app.studies import FINAL, Studies
+from lungseg_monai.scans.masks import read_labels, read_mask
 from lungseg_monai.sharing.manifest import WEIGHTS
 from lungseg_monai.training.run import run_config
 
@@ -111,12 +111,19 @@ class BundleTraining(TrainTask):
         """Oldest label first. Those that the weights have not learnt from get at least half of the draws."""
         labels = sorted(self._labels(studies).items(), key=lambda item: item[1].stat().st_mtime)
         new = [image for image, label in labels if label.stat().st_mtime > weights.stat().st_mtime]
-        shared = {**self.model.reading, "label_map": {str(value): value for value in self.model.labels}}
         return [
-            {"image": studies.scan_path(image), "label": str(label), **shared}
+            {"image": studies.scan_path(image), "label": str(label), **self.model.reading}
+            | {"label_map": self._label_map(studies, image, label)}
             | {"weight": max(len(labels) / len(new) - 1, 1) if image in new else 1}
             for image, label in labels
         ]
+
+    def _label_map(self, studies: Studies, image: str, label: Path) -> dict[str, int]:
+        """A label is in the model's own values, unless it is a binary mask that was copied into the tag's folder."""
+        named = studies.get_label_info(image, FINAL).get("label_info")
+        if not named and is_binary(read_labels(label)[0], self.model.tag):
+            return {"1": UNKNOWN_CLASS}
+        return {str(value): value for value in self.model.labels}
 
     def _dice(self, case: dict[str, Any]) -> float:
         """Of the model in use: the mean over the label's classes or, if some are unknown, the foreground's."""
@@ -125,7 +132,7 @@ class BundleTraining(TrainTask):
         values = values_in(label)
         if not values:
             return float(not mask.any())
-        if UNKNOWN_CLASS in values:
+        if UNKNOWN_CLASS in {*values, *case["label_map"].values()}:
             return float(overlap(mask > 0, label > 0)["dice"])
         return fmean(overlap(mask == value, label == value)["dice"] for value in values)
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from lungseg_monai.inference.locate import shipped_names
-from tests.label_app.serving import save, upright
+from tests.label_app.serving import upright
 
 SCANS = ["chest", "turned 1.2 é", "other"]
 
@@ -67,17 +67,6 @@ def test_params_must_be_a_json_object(slicer, params):
     answer = slicer.call("POST", "/infer/lungs?image=chest", data={"params": params})
     assert answer.status_code == 400
     assert "JSON" in answer.json()["detail"]
-
-
-def test_an_upload_never_replaces_a_scan(slicer, chest):
-    file = str(save(slicer.folder / "upload.nii.gz", chest.scan.hu, chest.scan.grid))
-    for name, cause in [("other", "has a scan of that name"), ("CT 1/2", "is a path")]:
-        with pytest.raises(slicer.Refused) as refusal:
-            slicer.client.upload_image(file, name)
-        assert cause in refusal.value.msg
-    slicer.client.upload_image(file, "new")
-    assert (slicer.studies / "new.nii.gz").is_file()
-    slicer.call("DELETE", "/datastore/image?id=new").raise_for_status()
 
 
 def test_the_next_scan_is_the_least_sure(slicer, command_line, chest, unlabelled):

@@ -59,7 +59,16 @@ def test_one_that_could_be_either_needs_a_tag(slicer, chest):
     assert "could be lungs or infection" in refusal.value.msg
     assert not list(slicer.studies.glob("labels/final*/*"))
     send(slicer, chest, white_out, tag="final-infection")
-    np.testing.assert_equal(filed(slicer), {"final-infection": white_out})
+    np.testing.assert_equal(filed(slicer), {"final-infection": white_out * UNKNOWN_CLASS})
+
+
+@pytest.mark.parametrize("tag", ["final", "final-infection"])
+def test_a_binary_mask_is_infection_of_unknown_class(slicer, chest, tag):
+    binary = (chest.infection > 0).astype(np.uint8)
+    send(slicer, chest, binary, tag=tag)
+    np.testing.assert_equal(filed(slicer), {"final-infection": binary * UNKNOWN_CLASS})
+    slicer.submit("chest", {"ground-glass": binary > 0}, chest.scan.grid)
+    np.testing.assert_equal(filed(slicer), {"final-infection": binary})
 
 
 def test_a_label_on_another_grid_is_refused(slicer, chest):
