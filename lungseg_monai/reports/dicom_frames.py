@@ -1,8 +1,9 @@
 """The frames of a binary Segmentation, in little time and memory."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from io import BytesIO
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,60 +14,66 @@ from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_dataset
 from pydicom.tag import Tag
 
+from lungseg_monai.reports.dicom_segments import Segment
 from lungseg_monai.reports.dicom_source import Plane, decimals
+from lungseg_monai.reports.dicom_stack import Layer, Stack
 
 _PER_FRAME = Tag("PerFrameFunctionalGroupsSequence")
 _RANKS = struct.Struct("<2L")
 
 
-def set_frames(seg: Dataset, masks: Sequence[tuple[np.ndarray, int]], sources: Sequence[Plane]) -> None:
-    """Replace the one frame that highdicom wrote with each segment's frames that are not empty, and their references.
-
-    Args:
-        masks: for each segment in turn, a label map as (slice, row, column) of the source, and its value there.
-    """
+def set_frames(seg: Dataset, segments: Sequence[Segment], stack: Stack, sources: Sequence[Plane]) -> None:
+    """Replace the one frame that highdicom wrote with each segment's frames that are not empty, and their sources."""
     frames = [
-        (segment, index)
-        for segment, (mask, value) in enumerate(masks)
-        for index, plane in enumerate(mask)
-        if (plane == value).any()
+        (number, index)
+        for number, segment in enumerate(segments)
+        for index, layer in enumerate(stack.layers)
+        if (layer.maps[segment.label_map] == segment.value).any()
     ]
+    # dciodvfy judges by the first frame whether any has a source.
+    frames.sort(key=lambda frame: stack.layers[frame[1]].source is None)
     seg.NumberOfFrames = len(frames)
-    seg.PixelData = _pixels([(masks[segment][0][index], masks[segment][1]) for segment, index in frames])
+    seg.PixelData = _pixels(
+        stack.frame(stack.layers[index], segments[number].label_map, segments[number].value) for number, index in frames
+    )
     seg["PixelData"].VR = "OB"
 
     instances = {source.header.SOPInstanceUID: _reference(source) for source in sources}
     seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence = list(instances.values())
     del seg.SourceImageSequence  # Optional, and each frame names its own.
 
-    groups = _groups(seg.PerFrameFunctionalGroupsSequence[0].DerivationImageSequence[0], frames, sources)
+    (derivation,) = seg.PerFrameFunctionalGroupsSequence[0].DerivationImageSequence
+    if stack.shape != (sources[0].header.Rows, sources[0].header.Columns):
+        derivation.SourceImageSequence[0].SpatialLocationsPreserved = "NO"
+    groups = _groups(derivation, frames, stack.layers)
     seg[_PER_FRAME] = RawDataElement(_PER_FRAME, "SQ", len(groups), groups, 0, False, True)
     seg.set_original_encoding(False, True, ["UTF8"])  # pydicom then writes those bytes without parsing them.
 
 
-def _pixels(frames: list[tuple[np.ndarray, int]]) -> BytesIO:
+def _pixels(frames: Iterator[np.ndarray]) -> BytesIO:
     """Frames run on from bit to bit, so they are packed by eights, which always fill whole bytes."""
     pixels = BytesIO()
-    for start in range(0, len(frames), 8):
-        bits = np.array([plane == value for plane, value in frames[start : start + 8]])
-        pixels.write(np.packbits(bits, bitorder="little").data)
+    while eight := list(islice(frames, 8)):
+        pixels.write(np.packbits(eight, bitorder="little").data)
     pixels.write(bytes(pixels.tell() % 2))
     pixels.seek(0)
     return pixels
 
 
-def _groups(derivation: Dataset, frames: list[tuple[int, int]], sources: Sequence[Plane]) -> bytes:
+def _groups(derivation: Dataset, frames: list[tuple[int, int]], layers: Sequence[Layer]) -> bytes:
     """The encoded per-frame groups. What the frames of one slice or one segment share is encoded once."""
     segments, slices = {}, {}
     for rank, segment in enumerate(sorted({segment for segment, _ in frames}), 1):
         segments[segment] = rank, _encode(SegmentIdentificationSequence=[_item(ReferencedSegmentNumber=segment + 1)])
     for rank, index in enumerate(sorted({index for _, index in frames}), 1):
-        source, image = sources[index], derivation.SourceImageSequence[0]
-        image.update(_reference(source))
-        if source.frame:
-            image.ReferencedFrameNumber = source.frame
-        position = _item(ImagePositionPatient=decimals(source.position))
-        slices[index] = rank, _encode(DerivationImageSequence=[derivation]), _encode(PlanePositionSequence=[position])
+        source, image = layers[index].source, derivation.SourceImageSequence[0]
+        if source:
+            image.update(_reference(source))
+            if source.frame:
+                image.ReferencedFrameNumber = source.frame
+        position = _item(ImagePositionPatient=decimals(layers[index].position))
+        origin = _encode(DerivationImageSequence=[derivation] if source else [])
+        slices[index] = rank, origin, _encode(PlanePositionSequence=[position])
     items = []
     content_head = _encode(FrameContentSequence=[_item(DimensionIndexValues=[0, 0])])[: -_RANKS.size]
     for segment, index in frames:

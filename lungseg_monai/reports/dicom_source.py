@@ -4,12 +4,13 @@ Real series lack tags or hold values that the standard forbids, and a result mus
 is shown a clean stand-in for the source, and only checked values are copied from the real one.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pydicom import DataElement, Dataset, config, uid
-from pydicom.datadict import dictionary_VR
+from pydicom.datadict import dictionary_description, dictionary_VR
 from pydicom.valuerep import format_number_as_ds, validate_value
 
 from lungseg_monai import __version__
@@ -23,6 +24,8 @@ _REQUIRED: tuple[str, ...] = ("PatientName", "PatientID", "PatientBirthDate", "P
 _REQUIRED += ("StudyID", "StudyDate", "StudyTime", "AccessionNumber")
 _OPTIONAL = ("IssuerOfPatientID", "PatientAge", "StudyDescription")
 _IDENTIFIERS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
+_OF_ALL_SLICES = ("StudyInstanceUID", "SeriesInstanceUID")
+_UID = re.compile(r"(?=.{1,64}\Z)[12](\.(0|[1-9][0-9]*))+")
 _RAS_TO_LPS = LPS_TO_RAS  # It is its own inverse.
 
 
@@ -35,10 +38,30 @@ class Plane:
     position: list[float]
 
 
-def can_be_referenced(scan: Scan) -> bool:
-    """False for series whose UIDs were stripped, or all made alike, as by a careless anonymiser."""
-    complete = all(header.get(keyword) for header in scan.headers for keyword in _IDENTIFIERS)
-    return complete and len({header.SOPInstanceUID for header in scan.headers}) == len(scan.headers)
+def unfit_as_source(scan: Scan) -> str | None:
+    """Why no valid DICOM result can refer to this series, as after a careless anonymiser; None if one can."""
+    if not scan.grid.measured:
+        return "the images do not give their spacing"
+    for keyword in (*_IDENTIFIERS, "FrameOfReferenceUID"):
+        values, tag = {str(header.get(keyword) or "") for header in scan.headers}, dictionary_description(keyword)
+        if keyword == "FrameOfReferenceUID":
+            values.discard("")  # One is made up.
+        if "" in values:
+            return f"the images lack their {tag}"
+        if not all(map(_UID.fullmatch, values)):
+            return f"the images' {tag} is not a valid UID"
+        if keyword == "SOPClassUID" and not all("Image Storage" in uid.UID(value).name for value in values):
+            return f"the images' {tag} names no kind of image"
+        if keyword == "SOPInstanceUID" and len(values) < len(scan.headers):
+            return f"several images have the same {tag}"
+        if keyword in _OF_ALL_SLICES and len(values) > 1:
+            return f"the images differ in their {tag}"
+    return None
+
+
+def steps(scan: Scan) -> np.ndarray:
+    """From a stored voxel to the next column, row and slice, in LPS mm."""
+    return (_RAS_TO_LPS @ scan.grid.affine)[:3, :3].T
 
 
 def planes(scan: Scan) -> list[Plane]:
@@ -51,15 +74,14 @@ def planes(scan: Scan) -> list[Plane]:
             found.append(Plane(header, index + 1 if frames else None, list(position)))
     grid, positions = scan.grid, np.array([plane.position for plane in found], dtype=float)
     step, origin = (_RAS_TO_LPS @ grid.affine)[:3, 2:].T
-    steps = np.arange(grid.shape[2]) if grid.offsets is None else np.asarray(grid.offsets) / np.linalg.norm(step)
-    return [found[np.linalg.norm(positions - (origin + count * step), axis=1).argmin()] for count in steps]
+    counts = np.arange(grid.shape[2]) if grid.offsets is None else np.asarray(grid.offsets) / np.linalg.norm(step)
+    return [found[np.linalg.norm(positions - (origin + count * step), axis=1).argmin()] for count in counts]
 
 
 def stand_in(scan: Scan, plane: Plane) -> Dataset:
-    """One slice of the source as a plain CT image, with its geometry and nothing about the patient."""
-    across, down, through = (_RAS_TO_LPS @ scan.grid.affine)[:3, :3].T
+    """One slice of the source as a plain CT image, with its plane's geometry and nothing about the patient."""
+    across, down, _ = steps(scan)
     spacing = np.linalg.norm([down, across], axis=1)
-    gap = abs(np.cross(across, down) @ through) / spacing.prod()
     image = Dataset()
     for keyword in _REQUIRED + _IDENTIFIERS:
         setattr(image, keyword, plane.header.get(keyword) if keyword in _IDENTIFIERS else None)
@@ -69,9 +91,6 @@ def stand_in(scan: Scan, plane: Plane) -> Dataset:
     image.ImagePositionPatient = decimals(plane.position)
     image.ImageOrientationPatient = decimals([*across / spacing[1], *down / spacing[0]])
     image.PixelSpacing = decimals(spacing)
-    (image.SliceThickness,) = decimals([gap])
-    if scan.grid.offsets is None:
-        image.SpacingBetweenSlices = image.SliceThickness
     if plane.header.get("LossyImageCompression") == "01":
         image.LossyImageCompression = "01"
     return image

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lungseg_monai.inference.result import LUNG_LABELS, Segmentation
-from lungseg_monai.reports.dicom_source import can_be_referenced
+from lungseg_monai.reports.dicom_source import unfit_as_source
 from lungseg_monai.reports.html_report import write_html
 from lungseg_monai.reports.masks import write_map, write_mask
 from lungseg_monai.reports.measurements import measure
@@ -22,11 +22,11 @@ def write_results(result: Segmentation, folder: Path, *, case: str | None = None
     """
     measured = measure(result)
     report = summarise(result, measured, case or result.scan.name)
-    has_dicom = result.scan.kind == "dicom" and result.scan.grid.measured and can_be_referenced(result.scan)
-    if result.scan.kind == "dicom" and not has_dicom:
+    has_dicom = result.scan.kind == "dicom"
+    if has_dicom and (cause := unfit_as_source(result.scan)):
+        has_dicom = False
         report["warnings"].append(
-            "No seg.dcm or sr.dcm was written: the images lack their spacing or UIDs of their own. "
-            "Export them again with both."
+            f"No seg.dcm or sr.dcm was written: {cause}. Export the series again with its spacing and valid UIDs."
         )
     # Compressing arrays and pictures mostly releases the GIL, and building DICOM and PDF files does not.
     with ThreadPoolExecutor(1) as pool:
@@ -48,10 +48,12 @@ def _write_documents(result: Segmentation, page: Page, folder: Path, *, dicom: b
     write_pdf(page, folder / "report.pdf")
     if dicom:
         from lungseg_monai.reports.dicom_seg import write_seg
+        from lungseg_monai.reports.dicom_segments import list_segments
         from lungseg_monai.reports.dicom_sr import write_sr
 
-        seg = write_seg(result, folder / "seg.dcm")
-        write_sr(result.scan, page.report, seg, folder / "sr.dcm")
+        segments = list_segments(result, page.report)
+        seg = write_seg(result, segments, folder / "seg.dcm")
+        write_sr(result.scan, page.report, segments, seg, folder / "sr.dcm")
 
 
 def _write_arrays(result: Segmentation, folder: Path) -> None:

@@ -1,18 +1,22 @@
 import json
 import subprocess
 import sys
+import sysconfig
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
 import highdicom as hd
+import nibabel
 import numpy as np
 import pydicom
 import pytest
 from pydicom.sr.codedict import codes
 
 from lungseg_monai.inference.result import Segmentation
-from lungseg_monai.reports.dicom_codes import PERCENT_OF_LUNG
+from lungseg_monai.reports.dicom_segments import PERCENT_OF_LUNG
 from lungseg_monai.reports.write import write_results
+from lungseg_monai.scans.masks import read_mask
 from lungseg_monai.scans.read import read_scan
 from tests.dicom_files import multiframe, save, series
 from tests.reports.phantom import MODELS, SPACING, arrays, program, segmentation
@@ -27,12 +31,16 @@ SOURCES = {
     "coronal": {"plane": "coronal"},
     "sagittal": {"plane": "sagittal"},
     "tilt": {"tilt": 15},
+    "tilt the other way": {"tilt": -20},
+    "missing slice": {},
+    "missing slice and tilt": {"tilt": 15},
     "uneven": {"positions": np.cumsum([0] + [10] * 6 + [7.5] * 6)},
     "multi-frame": {},
     "missing tags": dict.fromkeys(ABSENT),
     "invalid tags": {"PatientSex": "U", "PatientBirthDate": "ANON", "StudyTime": "12:30:00", "PatientAge": "61"},
     "latin-1": {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller^Zoë"},
     "clear": {},
+    "consolidation alone": {},
     "own labels": {},
 }
 
@@ -42,8 +50,12 @@ def written(kind, folder, **tags):
     datasets = series(arrays()[0], spacing=SPACING, **SOURCES[kind], **tags)
     if kind == "multi-frame":
         datasets = [multiframe([datasets[index] for index in np.random.default_rng(0).permutation(13)])]
-    save(datasets, folder / "in")
-    result = segmentation(read_scan(folder / "in"))
+    # The slice that goes missing is the lowest with ground-glass, so its two neighbours differ.
+    kept = np.delete(np.arange(13), 8) if kind.startswith("missing slice") else np.s_[:]
+    save([datasets[index] for index in np.arange(len(datasets))[kept]], folder / "in")
+    result = segmentation(read_scan(folder / "in"), crop=kept)
+    if kind == "consolidation alone":
+        result = replace(result, infection=result.infection & 2)
     if kind == "clear":
         result = replace(result, infection=np.zeros_like(result.infection))
     if kind == "own labels":
@@ -71,6 +83,98 @@ def errors(path):
     return [line for line in said.splitlines() if "Error" in line]
 
 
+def dcmqi(name, *arguments):
+    run = subprocess.run([Path(sysconfig.get_path("scripts"), name), *arguments], capture_output=True)
+    assert run.returncode == 0, run.stderr
+
+
+def loaded(folder):
+    """Each segment that is not empty as its millilitres and centre in RAS, through the call that 3D Slicer makes."""
+    (folder / "dcmqi").mkdir(exist_ok=True)
+    options = ["--outputDirectory", folder / "dcmqi", "--mergeSegments", "-t", "nii"]
+    dcmqi("segimage2itkimage", "--inputDICOM", folder / "seg.dcm", *options)
+    segments = {}
+    for image in map(nibabel.load, sorted((folder / "dcmqi").glob("*.nii.gz"))):
+        values = np.asarray(image.dataobj)
+        for number in np.unique(values[values > 0]).tolist():
+            voxels = np.argwhere(values == number)
+            centre = nibabel.affines.apply_affine(image.affine, voxels.mean(axis=0))
+            segments[number] = len(voxels) * abs(np.linalg.det(image.affine)) / 1000, centre
+    return segments
+
+
+def loaded_groups(folder):
+    dcmqi("tid1500reader", "--inputDICOM", folder / "sr.dcm", "--outputMetadata", folder / "sr.json")
+    return json.loads((folder / "sr.json").read_bytes())["Measurements"]
+
+
+def volumes(folder):
+    """The report's millilitres by segment number, without the empty segments."""
+    report = json.loads((folder / "report.json").read_bytes())
+    every = [side["lung_ml"] for side in report["sides"].values()] + [each["ml"] for each in report["classes"].values()]
+    return {number: ml for number, ml in enumerate(every, 1) if ml}
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_dcmqi_reads_the_reports_millilitres_from_both_files(case, kind):
+    _, folder = case(kind)
+    segments, groups, expected = loaded(folder), loaded_groups(folder), volumes(folder)
+    assert {number: ml for number, (ml, _) in segments.items()} == pytest.approx(expected, abs=0.01)
+    assert [group["ReferencedSegment"] for group in groups] == list(segments)
+    assert [float(group["measurementItems"][0]["value"]) for group in groups] == list(expected.values())
+    (columns,) = {tuple(item["quantity"]["CodeMeaning"] for item in group["measurementItems"]) for group in groups}
+    assert len(set(columns)) == len(columns)
+
+
+@pytest.mark.parametrize("kind", ["axial", "feet first", "sagittal", "tilt", "tilt the other way"])
+def test_dcmqi_puts_each_segment_where_it_is_in_the_patient(case, kind):
+    result, folder = case(kind)
+    masks = [result.lungs == 1, result.lungs == 2, result.infection == 1, result.infection == 2]
+    for mask, (_, centre) in zip(masks, loaded(folder).values(), strict=True):
+        true = nibabel.affines.apply_affine(result.scan.grid.upright_affine, np.argwhere(mask).mean(axis=0))
+        assert np.linalg.norm(centre - true) < (SPACING[1] / 2 if "tilt" in kind else 1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slices_at_any_positions_lose_less_than_a_layer(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    positions = np.cumsum(random.uniform(7, 12, 13)).round(2)
+    save(series(arrays()[0], spacing=SPACING, positions=positions, tilt=random.uniform(-25, 25)), tmp_path / "in")
+    write_results(segmentation(read_scan(tmp_path / "in")), tmp_path)
+    measures = pydicom.dcmread(tmp_path / "seg.dcm").SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    assert measures.SpacingBetweenSlices < 2.5
+    pixel_ml = measures.SpacingBetweenSlices * SPACING[1] * SPACING[2] / 1000
+    for (ml, _), true, pixels in zip(
+        loaded(tmp_path).values(), volumes(tmp_path).values(), [200, 200, 50, 30], strict=True
+    ):
+        assert ml == pytest.approx(true, abs=pixels * pixel_ml)
+
+
+def test_dcmqi_tells_sides_classes_and_zones_apart(case):
+    groups = loaded_groups(case("axial")[1])
+    assert [group["FindingSite"]["CodeMeaning"] for group in groups] == ["Lung"] * 4
+    assert [group["Laterality"]["CodeMeaning"] for group in groups] == ["Right", "Left", "Bilateral", "Bilateral"]
+    table = {}
+    for group in groups:
+        for item in group["measurementItems"]:
+            table.setdefault(item["quantity"]["CodeValue"], []).append(float(item["value"]))
+    assert table == {
+        codes.SCT.Volume.value: [360, 240, 30, 12],
+        "ml:infection": [30, 12, 30, 12],
+        "lung-percent": [8.33, 5, 5, 2],
+        "ml:ground-glass": [30, 0, 30, 0],
+        "%:ground-glass": [8.33, 0, 5, 0],
+        "ml:consolidation": [0, 12, 0, 12],
+        "%:consolidation": [0, 5, 0, 2],
+        "ml:upper-zone": [30, 0, 30, 0],
+        "%:upper-zone": [25, 0, 15, 0],
+        "ml:middle-zone": [0, 0, 0, 0],
+        "%:middle-zone": [0, 0, 0, 0],
+        "ml:lower-zone": [0, 12, 0, 12],
+        "%:lower-zone": [0, 15, 0, 6],
+    }
+
+
 @pytest.mark.parametrize("kind", SOURCES)
 def test_both_files_are_valid(case, kind):
     _, folder = case(kind)
@@ -85,13 +189,23 @@ def test_each_frame_lies_on_the_source_image_that_it_names(case, kind):
     masks = [result.lungs == 1, result.lungs == 2, *(result.infection == value for value in result.labels)]
     counts = [0] * len(masks)
     for groups, frame in zip(seg.PerFrameFunctionalGroupsSequence, seg.pixel_array, strict=True):
+        if not groups.DerivationImageSequence:
+            assert kind == "uneven" or kind.startswith("missing slice")
+            continue
         reference = groups.DerivationImageSequence[0].SourceImageSequence[0]
         source = place = sources[reference.ReferencedSOPInstanceUID]
         if kind == "multi-frame":
             place = source.PerFrameFunctionalGroupsSequence[reference.ReferencedFrameNumber - 1].PlanePositionSequence[
                 0
             ]
-        assert groups.PlanePositionSequence[0].ImagePositionPatient == place.ImagePositionPatient
+        shift = np.subtract(place.ImagePositionPatient, groups.PlanePositionSequence[0].ImagePositionPatient)
+        if "tilt" in kind:
+            top = round(np.linalg.norm(shift) / SPACING[1])
+            assert shift == pytest.approx(top * SPACING[1] * np.array(source.ImageOrientationPatient[3:]), abs=1e-3)
+            assert reference.SpatialLocationsPreserved == "NO"
+            frame = frame[top : top + source.Rows]
+        else:
+            assert not shift.any() and reference.SpatialLocationsPreserved == "YES"
         hu = pydicom.pixels.pixel_array(source, index=reference.get("ReferencedFrameNumber", 1) - 1) - 1024
         segment = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber - 1
         assert set(hu[frame > 0]) <= ({-400} if segment > 1 else {-400, -850})
@@ -99,7 +213,7 @@ def test_each_frame_lies_on_the_source_image_that_it_names(case, kind):
     assert counts == [mask.sum() for mask in masks]
 
 
-@pytest.mark.parametrize("kind", ["axial", "feet first", "coronal", "sagittal", "tilt", "uneven", "clear"])
+@pytest.mark.parametrize("kind", ["axial", "feet first", "coronal", "sagittal", "clear"])
 def test_highdicom_reads_back_the_same_voxels(case, kind):
     result, folder = case(kind)
     seg = hd.seg.segread(folder / "seg.dcm")
@@ -113,6 +227,21 @@ def test_highdicom_reads_back_the_same_voxels(case, kind):
             assert_missing_frames_are_empty=True,
         )
         np.testing.assert_array_equal(result.scan.grid.to_upright(back.T), mask)
+
+
+@pytest.mark.parametrize("kind", ["missing slice", "uneven"])
+def test_highdicom_reads_an_uneven_scan_as_one_volume(case, kind):
+    _, folder = case(kind)
+    volume = hd.seg.segread(folder / "seg.dcm").get_volume()
+    ml = volume.array.sum(axis=(0, 1, 2)) * volume.voxel_volume / 1000
+    assert ml.tolist() == pytest.approx(list(volumes(folder).values()), abs=0.01)
+    assert (volume.array[..., 2:].sum(axis=-1) <= volume.array[..., :2].sum(axis=-1)).all()
+
+
+@pytest.mark.parametrize("kind", ["axial", "tilt", "tilt the other way"])
+def test_the_seg_is_read_back_as_a_mask_of_its_scan(case, kind):
+    result, folder = case(kind)
+    np.testing.assert_array_equal(read_mask(folder / "seg.dcm", result.scan, segments=[1, 2]), result.lungs)
 
 
 @pytest.mark.parametrize("kind", ["axial", "sagittal", "tilt"])
@@ -152,11 +281,8 @@ def test_the_sr_holds_the_figures_and_points_to_the_segments(case):
     assert [group.get_measurements(name=codes.SCT.Volume)[0].value for group in groups] == [360, 240, 30, 12]
     assert [group.referenced_segment.referenced_segment_numbers for group in groups] == [[1], [2], [3], [4]]
     assert {group.referenced_segment.referenced_sop_instance_uid for group in groups} == {seg.SOPInstanceUID}
-    (whole,) = document.content.get_image_measurement_groups(finding_type=codes.DCM.AbnormalOpacity)
-    shares = whole.get_measurements(name=PERCENT_OF_LUNG)
-    assert [share.value for share in shares] == [7, 8.33, 25, 0, 0, 5, 0, 0, 15]
-    (site,) = shares[-1].finding_sites
-    assert (site.value, site.laterality) == (codes.SCT.LowerZoneOfLung, codes.SCT.Left)
+    assert [group.get_measurements(name=PERCENT_OF_LUNG)[0].value for group in groups] == [8.33, 5, 5, 2]
+    assert "42 mL, 7% of" in document.ContentSequence[-1].ContentSequence[1].TextValue
     instances = {header.SOPInstanceUID for header in result.scan.headers} | {seg.SOPInstanceUID}
     assert {instance for _, _, instance, _ in document.get_evidence()} == instances
     assert "Not a medical device" in document.ContentSequence[-1].ContentSequence[0].TextValue
@@ -181,11 +307,28 @@ def test_one_slice_gives_valid_files(tmp_path):
     assert errors(tmp_path / "seg.dcm") + errors(tmp_path / "sr.dcm") == []
 
 
-def test_a_source_that_cannot_be_referenced_gets_a_warning_instead(case, tmp_path):
+@pytest.mark.filterwarnings("ignore:The value length")
+@pytest.mark.parametrize(
+    ("keyword", "value", "cause"),
+    [
+        ("StudyInstanceUID", "", "lack their Study Instance UID"),
+        ("SOPClassUID", "0123456789" * 4, "SOP Class UID is not a valid UID"),
+        ("SOPClassUID", "1.2.3.{}", "SOP Class UID names no kind of image"),
+        ("SOPInstanceUID", "1.2.0{}", "SOP Instance UID is not a valid UID"),
+        ("SOPInstanceUID", "1.2.3", "same SOP Instance UID"),
+        ("SeriesInstanceUID", "1." + "2" * 63, "Series Instance UID is not a valid UID"),
+        ("SeriesInstanceUID", "1.2.{}", "differ in their Series Instance UID"),
+        ("StudyInstanceUID", "9.2.3", "Study Instance UID is not a valid UID"),
+        ("FrameOfReferenceUID", "anonymous", "Frame of Reference UID is not a valid UID"),
+    ],
+)
+def test_a_source_that_cannot_be_referenced_gets_a_warning_instead(case, tmp_path, keyword, value, cause):
     result, _ = case("axial")
-    headers = tuple(pydicom.Dataset() for _ in result.scan.headers)
+    headers = deepcopy(result.scan.headers)
+    for index, header in enumerate(headers):
+        setattr(header, keyword, value.format(index))
     report = write_results(replace(result, scan=replace(result.scan, headers=headers)), tmp_path)
-    assert report["warnings"][-1].startswith("No seg.dcm or sr.dcm")
+    assert report["warnings"][-1].startswith("No seg.dcm or sr.dcm") and cause in report["warnings"][-1]
     assert not list(tmp_path.glob("*.dcm"))
 
 
@@ -198,6 +341,7 @@ def test_real_series_give_valid_files(data, tmp_path, name, window):
     lungs = np.zeros(scan.hu.shape, np.uint8)
     lungs[:2, 5:20, 5:10] = 1
     write_results(Segmentation(scan=scan, lungs=lungs, infection=lungs, models=MODELS), tmp_path)
+    assert {number: ml for number, (ml, _) in loaded(tmp_path).items()} == pytest.approx(volumes(tmp_path), abs=0.01)
     assert errors(tmp_path / "seg.dcm") + errors(tmp_path / "sr.dcm") == []
 
 
