@@ -19,3 +19,6 @@ def test_the_stock_app_gives_the_same_masks(chest, tmp_path):
             assert values.any()
             np.testing.assert_array_equal(values, case["scan"].grid.to_stored(case["mask"]))
             np.testing.assert_allclose(affine, nib.load(path).affine, atol=1e-4)
+        assert slicer.call("POST", "/infer/lungs", params={"image": path}).status_code == 400
+        upload = {"params": {"image": "../up"}, "files": {"file": (path.name, path.read_bytes())}}
+        assert "is a path" in slicer.call("PUT", "/datastore/image", **upload).json()["detail"]

@@ -1,3 +1,5 @@
+import shutil
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -5,7 +7,9 @@ import pytest
 from lungseg_monai.evaluation.overlap import overlap
 from lungseg_monai.inference.bundle import open_bundle
 from lungseg_monai.inference.locate import SHIPPED, find_bundle, model_info
-from tests.label_app.serving import upright
+from lungseg_monai.scans.read import read_scan
+from tests.dicom_files import write_series
+from tests.label_app.serving import save, upright
 
 
 def test_one_label_improves_the_model_for_good(slicer, chest, unlabelled):
@@ -48,6 +52,20 @@ def test_a_label_copied_into_the_folder_is_sorted_before_training(slicer, chest,
     answer = slicer.call("POST", "/train/mine?run_sync=true")
     assert "has no label to learn from" in answer.json()["detail"]
     np.testing.assert_array_equal(upright(slicer.studies / "labels" / "final-lungs" / "chest.nii.gz"), chest.lungs)
+
+
+def test_a_dicom_folder_trains_with_a_binary_mask_that_was_copied_in(slicer, chest, unlabelled):
+    folder, infected = slicer.studies / "series", chest.infection > 0
+    write_series(folder, chest.scan.hu, positions=np.arange(len(infected)) * 40.0)
+    grid = read_scan(folder).grid
+    (slicer.studies / "labels/final-infection").mkdir(exist_ok=True)
+    label = save(slicer.studies / "labels/final-infection/series.nii.gz", infected.view(np.uint8), grid)
+    before = grid.to_upright(slicer.infer("mine", "series")[0])
+    stats = slicer.call("POST", "/train/mine?run_sync=true", json={"max_epochs": 1, "steps": 1, "batch_size": 1}).json()
+    label.unlink()
+    shutil.rmtree(folder)
+    assert (before == 2).any()
+    assert stats["dice_before"] == pytest.approx(overlap(before > 0, infected)["dice"])
 
 
 @pytest.mark.parametrize("options", [{"max_epochs": 0}, {"steps": 1.5}, {"learning_rate": "$1"}, {"start_over": "no"}])
