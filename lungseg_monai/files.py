@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +19,26 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def new_folder(parent: Path) -> Path:
+    """A folder with a name of its own, and the permissions of any other in ``parent``.
+
+    That of ``tempfile.mkdtemp`` is private. On Windows so is all that is made in it, even once it has moved out.
+    """
+    folder = parent / uuid.uuid4().hex[:12]
+    folder.mkdir()
+    return folder
+
+
+@contextmanager
+def drafting(parent: Path) -> Iterator[Path]:
+    """A ``new_folder`` for files that will move out of it. It goes when the block ends."""
+    folder = new_folder(parent)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
 
 
 def checksum(path: Path) -> str:

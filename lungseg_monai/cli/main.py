@@ -5,6 +5,7 @@ docstring is its help.
 """
 
 import argparse
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status. With no ``argv``, the process is taken to be ours alone."""
     own_process = argv is None
     argv = sys.argv[1:] if argv is None else list(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # As for standard error: its encoding may lack a name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         parser = _parser(argv[0] if argv else None)
         args = parser.parse_args(argv or ["--help"], argparse.Namespace(own_process=own_process))
@@ -39,6 +42,7 @@ def _parser(wanted: str | None) -> argparse.ArgumentParser:
         prog="lungseg",
         description="Lungs and COVID-19 infection from chest CT, offline. Not a medical device.",
         epilog="`lungseg COMMAND --help` explains a command.",
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"lungseg-monai {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -46,7 +50,8 @@ def _parser(wanted: str | None) -> argparse.ArgumentParser:
     for name in [wanted] if wanted in names and _is_command(wanted) else filter(_is_command, names):
         module = _module(name)
         description = (module.__doc__ or "").strip()
-        command = commands.add_parser(name, help=description.partition("\n")[0], description=description)
+        summary = description.partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser

@@ -6,7 +6,6 @@ of cases that now fail, and a lock, so that several commands may write to it at 
 
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -19,7 +18,7 @@ from lungseg_monai.cohort.outcome import Outcome
 from lungseg_monai.cohort.receipt import RECEIPT, REPORT, Receipt, flush
 from lungseg_monai.cohort.table import TABLE, Table
 from lungseg_monai.errors import InputError
-from lungseg_monai.files import checksum
+from lungseg_monai.files import checksum, drafting, new_folder
 
 _STATE = ".lungseg"
 
@@ -56,8 +55,8 @@ class Output:
 
     def publish(self, case: Receipt, fill: Callable[[Path, str], None]) -> Outcome:
         """Have ``fill`` write a draft, and then put that in place of any earlier result."""
-        with tempfile.TemporaryDirectory(dir=self._scratch) as bench:
-            draft = Path(bench, "new")
+        with drafting(self._scratch) as bench:
+            draft = bench / "new"
             draft.mkdir()
             fill(draft, case.name)
             files = sorted(draft.iterdir())
@@ -70,7 +69,7 @@ class Output:
                 folder = self.root / case.name
                 self._table.remove()
                 (self._failed / case.name).unlink(missing_ok=True)
-                notes = withdraw(folder, Path(bench, "old")) + install(draft, folder)
+                notes = withdraw(folder, bench / "old") + install(draft, folder)
                 shutil.rmtree(self._outdated / case.name, ignore_errors=True)
         return Outcome(name=case.name, status="done", folder=folder, notes=tuple(notes))
 
@@ -86,7 +85,7 @@ class Output:
                     shutil.rmtree(outdated, ignore_errors=True)
                     notes += [*withdraw(folder, outdated), f"The earlier result of {case.name} is now in {outdated}."]
                 else:
-                    withdraw(folder, Path(tempfile.mkdtemp(dir=self._scratch), "part"))
+                    withdraw(folder, new_folder(self._scratch) / "part")
             except OSError as error:
                 if folder.exists():
                     notes.append(f"{folder} is out of date, and could not be moved ({error.strerror}). Do not use it.")
@@ -137,7 +136,7 @@ def open_output(root: Path) -> Iterator[Output]:
                     with FileLock(left / "lock", timeout=0):
                         pass
                     shutil.rmtree(left)
-            scratch = Path(tempfile.mkdtemp(dir=drafts))
+            scratch = new_folder(drafts)
             alive = FileLock(scratch / "lock")
             alive.acquire()
     try:

@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -23,7 +24,10 @@ def test_version(capsys):
     assert __version__ in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("argv", [["segmnet"], ["table"], ["segment", "scan"]])
+@pytest.mark.parametrize(
+    "argv",
+    [["segmnet"], ["table"], ["segment", "scan"], ["--vers"], ["segment", "scan", "-o", "out", "--lungs-b", "x"]],
+)
 def test_a_wrong_command_line_gives_the_usage(argv, capsys):
     with pytest.raises(SystemExit) as stop:
         main(argv)
@@ -44,3 +48,10 @@ def test_a_table_lines_up_and_shows_control_characters_as_text():
         "b         -",
         "c      1234",
     ]
+
+
+def test_a_name_that_the_output_cannot_encode_is_escaped(tmp_path, monkeypatch):
+    (tmp_path / "肺ä.nii").touch()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["series", str(tmp_path)]) == 0
+    assert sys.stdout.buffer.getvalue().decode("cp1252").startswith("\\u80baä")

@@ -239,3 +239,17 @@ def test_two_links_to_one_file_keep_their_own_folders(scans, out):
     (scans / "link.nii.gz").symlink_to("a.nii.gz")
     run(scans, out)
     assert list(run(scans, out).items()) == [(name, "skipped") for name in ("a", "b", "c", "link")]
+
+
+def test_results_are_drafted_with_the_permissions_of_the_output(scans, out):
+    """On Windows a file keeps those of the folder that it was made in."""
+    modes = set()
+
+    class Watching(ThresholdJob):
+        def write(self, result, folder, case):
+            modes.update(above.stat().st_mode for above in (folder, *folder.parents) if above.is_relative_to(out))
+            super().write(result, folder, case)
+
+    run_cohort(Watching(), scans / "a.nii.gz", out)
+
+    assert modes == {out.stat().st_mode}
