@@ -14,11 +14,13 @@ from lungseg_monai.errors import InputError
 FORMATS = {
     ".nii.gz": "nifti",
     ".nii": "nifti",
-    ".seg.nrrd": "itk",
-    ".nrrd": "itk",
-    ".nhdr": "itk",
-    ".mha": "itk",
-    ".mhd": "itk",
+    ".hdr.gz": "nifti",
+    ".hdr": "nifti",
+    ".seg.nrrd": "nrrd",
+    ".nrrd": "nrrd",
+    ".nhdr": "nrrd",
+    ".mha": "metaimage",
+    ".mhd": "metaimage",
     ".png": "picture",
     ".jpg": "picture",
     ".jpeg": "picture",
@@ -68,6 +70,9 @@ class File:
         if self.member:
             return File(self.path, self.member.removesuffix(self.name) + name)
         return File(self.path.parent / name)
+
+    def exists(self) -> bool:
+        return self.member in open_zip(self.path).NameToInfo if self.member else os.path.isfile(self.path)
 
     def open(self) -> IO[bytes]:
         return open_zip(self.path).open(self.member) if self.member else self.path.open("rb")

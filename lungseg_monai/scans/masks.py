@@ -11,11 +11,11 @@ from lungseg_monai.errors import InputError
 from lungseg_monai.scans.dicom.seg import read_seg, segment_names
 from lungseg_monai.scans.files import File
 from lungseg_monai.scans.grid import SAME_VOXEL, Grid
-from lungseg_monai.scans.itk_files import read_itk
-from lungseg_monai.scans.nifti import read_nifti
+from lungseg_monai.scans.nifti import header_of
 from lungseg_monai.scans.picture import read_picture_labels
 from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.volume import Volume
+from lungseg_monai.scans.volume_files import VOLUME_FORMATS, read_volume
 
 IGNORED = 254
 """In a label: a voxel that nobody has labelled. It is neither scored nor learnt from."""
@@ -50,7 +50,7 @@ def read_mask(path: str | Path, scan: Scan, *, segments: Collection[int] | None 
 
 def read_segment_names(path: str | Path) -> dict[int, str]:
     """The names of a DICOM SEG's segments, by number. Empty for a mask of another format."""
-    file = File(Path(path))
+    file = header_of(File(Path(path)))
     return segment_names(file) if file.format in ("dicom", None) else {}
 
 
@@ -72,9 +72,8 @@ def _read_volume(file: File) -> Volume | None:
         raise InputError(f"{file}: a mask is one file. Give NIfTI, NRRD, MetaImage, PNG or a DICOM Segmentation.")
     if file.format == "picture":
         return read_picture_labels(file)
-    if file.format == "itk":
-        return read_itk(file, labels=True)
-    return read_nifti(file) if file.format == "nifti" else None
+    file = header_of(file)
+    return read_volume(file, labels=True) if file.format in VOLUME_FORMATS else None
 
 
 def _on_grid(file: File, labels: np.ndarray, volume: Volume, scan: Scan) -> np.ndarray:

@@ -7,11 +7,10 @@ from lungseg_monai.errors import InputError
 from lungseg_monai.scans.dicom.read import read_dicom
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.hounsfield import Pair, check_options, compose, to_hounsfield
-from lungseg_monai.scans.itk_files import read_itk
-from lungseg_monai.scans.nifti import read_nifti
 from lungseg_monai.scans.picture import read_picture
 from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.source import Source
+from lungseg_monai.scans.volume_files import read_volume
 
 
 def read_scan(
@@ -53,7 +52,7 @@ def _only_case(path: str | Path) -> Source:
 
 def _read_volume(source: Source, window: Pair | None, rescale: Pair | None) -> Scan:
     file = source.files[0]
-    volume = read_nifti(file) if file.format == "nifti" else read_itk(file)
+    volume = read_volume(file)
     upright = volume.grid.to_upright(volume.stored)
     hu, warnings = to_hounsfield(file, upright, scaling=compose(volume.scaling, rescale), window=window, in_place=True)
     return Scan(

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lungseg_monai.errors import InputError
+from lungseg_monai.scans.files import File
 from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.limits import check_size
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-"""DICOM and ITK count towards the patient's left and back, NIfTI towards the right and front."""
+"""DICOM and MetaImage count towards the patient's left and back, NIfTI towards the right and front."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,6 +29,22 @@ class Volume:
     scaling: tuple[float, float] = (1.0, 0.0)
     warnings: tuple[str, ...] = ()
     cropped: bool = False
+
+
+def lps_volume(stored: np.ndarray, affine: np.ndarray, *, format: str, measured: bool, cropped: bool = False) -> Volume:
+    """A volume whose affine gives LPS millimetres."""
+    grid = Grid(shape=stored.shape, affine=LPS_TO_RAS @ affine, measured=measured)
+    return Volume(stored=stored, grid=grid, format=format, warnings=identity_warnings(affine), cropped=cropped)
+
+
+def check_data_file(header: File, data: File) -> None:
+    if not data.exists():
+        raise InputError(f"{header}: its voxels are in {data.name}, which is missing. Copy that file too.")
+
+
+def check_one_value(name: object, values: int) -> None:
+    if values > 1:
+        raise InputError(f"{name}: holds {values} values a voxel. Save each phase or channel as a file of its own.")
 
 
 def spatial_shape(name: object, shape: Sequence[int]) -> tuple[int, int, int]:

@@ -196,3 +196,15 @@ def test_a_changed_byte_in_a_zip_is_caught(tmp_path):
     content[20_000] ^= 1
     (tmp_path / "ct.zip").write_bytes(content)
     assert "CRC" in refusal(tmp_path / "ct.zip")
+
+
+def test_no_scan_drops_out_of_a_cohort_for_its_format(tmp_path):
+    save(series(HU), tmp_path / "a", "{:03d}.img")
+    for name in ("a/mask.npy", "b.tif", "c.npy", "d.tar.gz", "e.img", "notes.txt"):
+        (tmp_path / name).write_bytes(bytes(200))
+    dicom, *failed = find_cases([tmp_path])
+    scan = read_scan(dicom)
+    assert np.array_equal(scan.hu, HU) and "formats that are not read" in scan.warnings[0]
+    assert [source.name for source in failed] == list("bcde")
+    for source, cause in zip(failed, [".tif files are not", ".npy files are not", "Unpack it", "no .hdr"], strict=True):
+        assert cause in source.problem

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.datadict import dictionary_description
 
 from lungseg_monai.scans.dicom.header import Header, number, numbers, text
 from lungseg_monai.scans.files import reading
@@ -19,6 +20,7 @@ class Frame:
         size: columns, rows.
         position: of its first pixel, in LPS millimetres.
         axes: the LPS steps in mm to the next column and to the next row. None if orientation or spacing is missing.
+        lacks: in words, why it is not placed.
         scaling: slope and intercept.
         unit: what scaled values are, as DICOM's Rescale Type.
         acquisition: the same for frames from one pass of the scanner.
@@ -29,6 +31,7 @@ class Frame:
     size: tuple[int, int]
     position: np.ndarray | None
     axes: np.ndarray | None
+    lacks: str
     thickness: float | None
     scaling: tuple[float, float]
     unit: str
@@ -75,12 +78,16 @@ def _frame(header: Header, index: int, size: tuple[int, int], *, placed: bool = 
     )
     passes = ("FrameAcquisitionNumber", "StackID", "TemporalPositionIndex") if enhanced else ("AcquisitionNumber",)
     thickness = number(measures, "SliceThickness", 0)
+    origin = numbers(position, "ImagePositionPatient", 3) if placed else None
+    directions, spacing = _directions(orientation), _spacing(measures)
+    parts = {"Image Position (Patient)": origin, "Image Orientation (Patient)": directions, "Pixel Spacing": spacing}
     return Frame(
         header=header,
         index=index,
         size=size,
-        position=numbers(position, "ImagePositionPatient", 3) if placed else None,
-        axes=_axes(numbers(orientation, "ImageOrientationPatient", 6), numbers(measures, "PixelSpacing", 2)),
+        position=origin,
+        axes=None if directions is None or spacing is None else directions * spacing[:, None],
+        lacks="a usable " + " or ".join(tag for tag, value in parts.items() if value is None),
         thickness=thickness if thickness > 0 else None,
         scaling=_scaling(values),
         unit=text(values, "RescaleType").upper(),
@@ -94,17 +101,22 @@ def _frame(header: Header, index: int, size: tuple[int, int], *, placed: bool = 
 
 def _scaling(values: Dataset) -> tuple[float, float]:
     """Either tag may be missing or empty, but one that is there must be a number."""
-    slope, intercept = float(values.get("RescaleSlope") or 1), float(values.get("RescaleIntercept") or 0)
-    if not np.isfinite([slope, intercept]).all():
-        raise ValueError("its rescale slope or intercept is not a number")
-    return slope, intercept
+    for keyword in ("RescaleSlope", "RescaleIntercept"):
+        if values.get(keyword) and number(values, keyword) is None:
+            raise ValueError(f"its {dictionary_description(keyword)} is not a number")
+    return number(values, "RescaleSlope") or 1.0, number(values, "RescaleIntercept", 0.0)
 
 
-def _axes(cosines: np.ndarray | None, spacing: np.ndarray | None) -> np.ndarray | None:
-    if cosines is None or spacing is None or spacing.min() <= 0:
+def _directions(orientation: Dataset) -> np.ndarray | None:
+    """Unit steps to the next column and to the next row."""
+    if (cosines := numbers(orientation, "ImageOrientationPatient", 6)) is None:
         return None
     directions = cosines.reshape(2, 3)
     products = directions @ directions.T
-    if abs(products - np.eye(2)).max() > 0.05:
-        return None
-    return directions * (spacing[::-1] / np.sqrt(products.diagonal()))[:, None]  # PixelSpacing has the rows' first.
+    return None if abs(products - np.eye(2)).max() > 0.05 else directions / np.sqrt(products.diagonal())[:, None]
+
+
+def _spacing(measures: Dataset) -> np.ndarray | None:
+    """Millimetres to the next column and to the next row. The tag has the rows' first."""
+    spacing = numbers(measures, "PixelSpacing", 2)
+    return None if spacing is None or spacing.min() <= 0 else spacing[::-1]

@@ -9,7 +9,7 @@ from lungseg_monai.scans.dicom.frames import Frame
 from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.volume import LPS_TO_RAS, check_affine
 
-_ROUNDING_MM = 0.1  # Some scanners give positions to a tenth of a millimetre.
+ROUNDING_MM = 0.1  # Some scanners give positions to a tenth of a millimetre.
 
 
 def stack_grid(name: object, frames: Sequence[Frame]) -> tuple[Grid, list[str]]:
@@ -36,7 +36,7 @@ def stack_grid(name: object, frames: Sequence[Frame]) -> tuple[Grid, list[str]]:
     _check_gaps(name, offsets, [frame.thickness or 0 for frame in frames])
 
     step = length / (len(frames) - 1)
-    even = abs(offsets - np.arange(len(frames)) * step).max() <= max(_ROUNDING_MM, 0.02 * step)
+    even = abs(offsets - np.arange(len(frames)) * step).max() <= max(ROUNDING_MM, 0.02 * step)
     affine = frame_affine(name, first, direction * step)
     grid = Grid(shape=(*first.size, len(frames)), affine=affine, offsets=None if even else offsets)
     steps = np.diff(offsets)

@@ -1,6 +1,7 @@
 """One DICOM file without its pixels."""
 
 import io
+import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -77,12 +78,21 @@ def text(dataset: Dataset, keyword: str) -> str:
 
 
 def numbers(dataset: Dataset, keyword: str, count: int) -> np.ndarray | None:
-    """A tag's values, or None unless it holds ``count`` finite numbers."""
+    """A tag's values, or None unless it holds ``count`` finite numbers, be they stored as numbers or as text."""
+    value = _value(dataset, keyword)
+    first = value[0] if isinstance(value, MultiValue) and value else value
     try:
-        values = np.array(_value(dataset, keyword), dtype=float).ravel()
+        values = np.array(_words(text(dataset, keyword)) if isinstance(first, str) else value, dtype=float).ravel()
     except (TypeError, ValueError):
         return None
     return values if values.size == count and np.isfinite(values).all() else None
+
+
+def _words(line: str) -> list[str]:
+    """The numbers in a line. A lone comma in a word without a point is a decimal one; other commas part numbers."""
+    words = (word.strip(",") for word in re.findall(r"[^\s\\;\[\]()']+", line))
+    fixed = (word.replace(",", ".") if word.count(",") == 1 and "." not in word else word for word in words)
+    return [part for word in fixed for part in word.split(",") if part]
 
 
 def number(dataset: Dataset, keyword: str, default: Any = None) -> Any:

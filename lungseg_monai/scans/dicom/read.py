@@ -88,7 +88,9 @@ def _warnings(chosen: Series, study: Study, by_rule: bool) -> list[str]:
     unread = len(study.damaged) + len(study.foreign)
     others = ", ".join(one.label for one in rivals(chosen, study)[:10]) if by_rule else ""
     lossy = text(chosen.dataset, "LossyImageCompression") == "01"
+    uids = len({text(frame.header.dataset, "SeriesInstanceUID") for frame in chosen.frames})
     notes = [
+        (uids > 1, f"The slices have {uids} different series UIDs. They form one stack, and were read as one scan."),
         (chosen.strays, f"Images of the series in another plane or size were left out: {chosen.strays}."),
         (repeats, f"Repeated slices were left out: {repeats}."),
         (unread, f"Files that could not be read as DICOM were left out: {unread}."),

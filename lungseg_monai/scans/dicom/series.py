@@ -1,6 +1,5 @@
 """A study's files sorted into series, and each series into one stack of parallel slices."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,13 +9,11 @@ import numpy as np
 from pydicom import Dataset
 
 from lungseg_monai.errors import InputError
+from lungseg_monai.scans.dicom.computed import computed_kind
 from lungseg_monai.scans.dicom.frames import Frame, frames_of
 from lungseg_monai.scans.dicom.header import Header, number, read_header, text
+from lungseg_monai.scans.dicom.stacks import SAME_PLACE_MM, depths, loose_stacks, split_by_grid
 from lungseg_monai.scans.files import File
-
-SAME_PLACE_MM = 0.02
-_NOT_HU = {"MGML", "MG/ML", "Z_EFF", "ED", "EDW", "PCT", "OD"}
-_PROJECTION = re.compile(r"(?<![A-Z])(MIP|MINIP|MAX_IP|MIN_IP|VRT)(?![A-Z])")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,7 +63,7 @@ class Series:
     @property
     def length(self) -> float:
         """Millimetres from the first slice to the last."""
-        return float(np.ptp(_depths(self.frames))) if self.placed else 0.0
+        return float(np.ptp(depths(self.frames))) if self.placed else 0.0
 
     @cached_property
     def unusable(self) -> str | None:
@@ -80,12 +77,10 @@ class Series:
         captured = "Secondary Capture" in self.header.sop_class.name and not self.placed
         if captured or number(self.dataset, "SamplesPerPixel", 1) != 1 or "SCREEN" in self.image_type:
             return "a screen capture or dose report"
-        if _PROJECTION.search(" ".join([*self.image_type, self.description.upper()])):
-            return "a projection (MIP or the like), not slices"
-        if self.frames[0].unit in _NOT_HU or {"DERIVED", "PERFUSION"} <= set(self.image_type):
-            return "a computed map, not Hounsfield units"
+        if kind := computed_kind(self.frames[0]):
+            return kind
         if not self.placed and (len(self.frames) > 1 or number(self.dataset, "NumberOfFrames", 1) > 1):
-            return "without the position, orientation or pixel spacing of its slices"
+            return f"without {self.frames[0].lacks} for its slices"
         return None
 
 
@@ -115,13 +110,13 @@ def read_study(files: Iterable[File]) -> Study:
         except InputError as error:
             study.damaged[file] = error
             continue
-        key = (text(header.dataset, "SeriesInstanceUID") or file.folder, int(number(header.dataset, "SeriesNumber", 0)))
-        headers.setdefault(key, header)
-        frames[key] += found
+        headers.setdefault(_series_key(header), header)
+        frames[_series_key(header)] += found
+    _join_loose_slices(frames)
 
     by_number = defaultdict(list)
-    for at in sorted(headers, key=lambda key: (key[1], str(key[0]))):
-        stack = max(_stacks(frames[at]), key=len, default=[])
+    for at in sorted(frames, key=lambda key: (key[1], str(key[0]))):
+        stack = max(split_by_grid(frames[at]), key=len, default=[])
         for part in _passes(stack):
             by_number[at[1]].append((part[0].header if part else headers[at], part, len(frames[at]) - len(stack)))
     for series_number, parts in by_number.items():
@@ -131,37 +126,30 @@ def read_study(files: Iterable[File]) -> Study:
     return study
 
 
+def _series_key(header: Header) -> tuple[object, ...]:
+    uid = text(header.dataset, "SeriesInstanceUID")
+    return uid or header.file.folder, int(number(header.dataset, "SeriesNumber", 0))
+
+
+def _join_loose_slices(series: dict[tuple[object, ...], list[Frame]]) -> None:
+    """Series of one slice, and perhaps copies of it, become one where they form a stack."""
+    lone = [frames[0] for frames in series.values() if frames and frames[0].placed and _at_one_place(frames)]
+    for stack in loose_stacks(lone):
+        keys = sorted((_series_key(frame.header) for frame in stack), key=lambda key: (key[1], str(key[0])))
+        series[keys[0]] = [frame for key in keys for frame in series.pop(key)]
+
+
+def _at_one_place(frames: Sequence[Frame]) -> bool:
+    return all(np.array_equal(frame.position, frames[0].position) for frame in frames)  # type: ignore[arg-type]
+
+
 def _letters(index: int) -> str:
     return (_letters(index // 26 - 1) if index >= 26 else "") + chr(ord("a") + index % 26)
 
 
-def _stacks(frames: Sequence[Frame]) -> list[list[Frame]]:
-    stacks: list[list[Frame]] = []
-    for frame in frames:
-        stack = next((stack for stack in stacks if _alike(stack[0], frame)), None)
-        if stack is None:
-            stacks.append([frame])
-        else:
-            stack.append(frame)
-    return stacks
-
-
-def _alike(first: Frame, second: Frame) -> bool:
-    """Whether the two have one grid, to half a pixel at its far corner."""
-    if first.size != second.size or first.placed != second.placed:
-        return False
-    if first.axes is None or second.axes is None:
-        return True
-    return bool(abs(first.axes - second.axes).max() * max(first.size) < 0.5 * abs(first.axes).max())
-
-
-def _depths(frames: Sequence[Frame]) -> np.ndarray:
-    return np.array([frame.position for frame in frames]) @ frames[0].normal
-
-
 def _by_place(frames: Sequence[Frame]) -> list[list[Frame]]:
     places: list[list[Frame]] = []
-    for frame, step in zip(frames, np.diff(_depths(frames), prepend=-np.inf), strict=True):
+    for frame, step in zip(frames, np.diff(depths(frames), prepend=-np.inf), strict=True):
         if step > SAME_PLACE_MM:
             places.append([])
         places[-1].append(frame)
@@ -175,12 +163,12 @@ def _passes(stack: list[Frame]) -> list[list[Frame]]:
     """
     if not stack or not stack[0].placed:
         return [stack]
-    depths = _depths(stack)
-    order = np.argsort(depths, kind="stable")
+    along = depths(stack)
+    order = np.argsort(along, kind="stable")
     passes, spans = defaultdict(list), defaultdict(list)
     for index in order:
         passes[stack[index].acquisition].append(stack[index])
-        spans[stack[index].acquisition].append(depths[index])
-    if sum(np.ptp(span) for span in spans.values()) > 1.25 * np.ptp(depths):
+        spans[stack[index].acquisition].append(along[index])
+    if sum(np.ptp(span) for span in spans.values()) > 1.25 * np.ptp(along):
         return [passes[key] for key in sorted(passes)]
     return [[stack[index] for index in order]]

@@ -1,7 +1,9 @@
+import re
 from itertools import permutations, product
 
 import numpy as np
 import pytest
+from pydicom.datadict import dictionary_description
 
 from lungseg_monai.scans.read import read_scan
 from tests.dicom_files import PLANES, multiframe, save, series, write_series
@@ -83,7 +85,8 @@ def test_slices_off_the_line_are_refused(tmp_path):
     ],
 )
 def test_without_geometry_a_stack_is_refused_and_a_slice_has_no_volume(tmp_path, tags):
-    assert "without the position" in refusal(write_series(tmp_path / "stack", HU, **tags))
+    named = f"without a usable {dictionary_description(*tags)} for"
+    assert named in refusal(write_series(tmp_path / "stack", HU, **tags))
     scan = read_scan(tmp_path / "stack" / "003.dcm")
     assert np.array_equal(scan.hu, HU[3:4]) and not scan.grid.measured
 
@@ -110,3 +113,22 @@ def test_real_tilt_and_uneven_spacing(data):
     assert total_ml(tilted) == pytest.approx(4 * 5 * (512 * 0.41796875) ** 2 * 0.970295726 / 1000)
     uneven = read_scan(data / "dicom/formats/uneven-spacing")
     assert np.allclose(uneven.grid.widths(0), [5, 5, 7.5, 10])
+
+
+@pytest.mark.parametrize(
+    ("kind", "mark", "between"),
+    [("DS", ",", "\\"), ("LO", ".", "\\"), ("LO", ",", "\\"), ("LT", ".", "\\"), ("LO", ".", ", "), ("ST", ",", " ")],
+)
+def test_numbers_with_decimal_commas_or_as_text(tmp_path, kind, mark, between):
+    datasets = series(HU, spacing=(2.5, 1.5, 0.75), slopes=0.5, tilt=10)
+    clean = read_scan(save(datasets, tmp_path / "clean")[0].parent)
+    for dataset in datasets:
+        for element in [element for element in dataset if element.VR == "DS"]:
+            words = (str(float(value)).replace(".", mark) for value in np.ravel(element.value))
+            dataset.add_new(element.tag, "LT" if kind == "DS" else kind, between.join(words))
+    for path in save(datasets, tmp_path / "odd"):
+        if kind == "DS":  # pydicom will not write such a value.
+            path.write_bytes(re.sub(rb"(?<=[\x18\x20\x28]\x00..)LT", b"DS", path.read_bytes()))
+    scan = read_scan(tmp_path / "odd")
+    assert np.array_equal(scan.hu, HU) and np.array_equal(scan.grid.affine, clean.grid.affine)
+    assert scan.series == clean.series and scan.warnings == ()

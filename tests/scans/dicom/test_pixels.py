@@ -152,8 +152,8 @@ def test_real_jpeg_lossless_decodes_as_gdcm_has_it(data):
 
 def test_a_slope_that_is_no_number_is_refused(tmp_path):
     (path,) = save(series(HU[:1], slopes=0.5), tmp_path)
-    path.write_bytes(path.read_bytes().replace(b"DS\x04\x000.5", b"DS\x04\x000,5"))
-    assert "0,5" in refusal(path)
+    path.write_bytes(path.read_bytes().replace(b"DS\x04\x000.5", b"DS\x04\x000x5"))
+    assert "Rescale Slope is not a number" in refusal(path)
 
 
 def test_a_changed_byte_in_a_header_gives_a_scan_or_one_line(tmp_path):

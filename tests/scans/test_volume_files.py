@@ -1,14 +1,17 @@
-"""The files are written out here as their formats lay down, so that ITK is not checked against itself."""
+"""NRRD and MetaImage, written out as their formats lay down and checked against ITK; and NIfTI pairs."""
 
 import gzip
+import subprocess
+import sys
 import zipfile
 import zlib
 
+import nibabel as nib
 import numpy as np
 import pytest
 
 from lungseg_monai.scans.find import find_cases
-from lungseg_monai.scans.masks import read_mask
+from lungseg_monai.scans.masks import read_labels, read_mask
 from lungseg_monai.scans.read import read_scan
 from tests.scans.patient import AFFINE, HU, LABELS, nifti, refusal
 
@@ -168,3 +171,83 @@ def test_a_slicer_segmentation_in_layers(tmp_path):
         tmp_path / "a.seg.nrrd", layers, kinds="list domain domain domain", space_directions=directions, **segments
     )
     assert np.array_equal(read_mask(path, read_scan(nifti(tmp_path / "ct.nii"))), LABELS)
+
+
+def assert_read_as_itk_does(path):
+    import itk
+
+    image = itk.imread(path)
+    labels, grid = read_labels(path)
+    count = image.GetImageDimension()
+    affine = np.diag([-1, -1, 1]) @ grid.affine[:3]
+    assert np.array_equal(grid.to_stored(labels).squeeze(), itk.array_from_image(image).T)
+    assert np.allclose(affine[:count, :count], itk.array_from_matrix(image.GetDirection()) * tuple(image.GetSpacing()))
+    assert np.allclose(affine[:count, 3], tuple(image.GetOrigin()))
+
+
+@pytest.mark.parametrize("extension", [".nrrd", ".mha"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.uint16, np.float32])
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_any_turn_that_itk_wrote(tmp_path, extension, dtype, dimensions):
+    import itk
+
+    random = np.random.default_rng([dimensions, np.dtype(dtype).num])
+    image = itk.image_from_array((LABELS if dimensions == 3 else LABELS[0]).astype(dtype))
+    image.SetSpacing(random.uniform(0.5, 5, dimensions))
+    image.SetOrigin(random.uniform(-200, 200, dimensions))
+    image.SetDirection(itk.matrix_from_array(np.linalg.qr(random.normal(size=(dimensions, dimensions)))[0]))
+    itk.imwrite(image, tmp_path / f"a{extension}")
+    assert_read_as_itk_does(tmp_path / f"a{extension}")
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda folder: nrrd(folder / "a.nrrd", LABELS.astype(">i2"), endian="big", type="signed short int"),
+        lambda folder: nrrd(folder / "a.nrrd", LABELS, space="LAS", space_origin="(1,2,3)", type="uint8_t"),
+        lambda folder: meta(folder / "a.mha", LABELS.astype(">i2"), ElementByteOrderMSB=True),
+        lambda folder: meta(folder / "a.mha", LABELS, Position="1 2 3", Orientation="0 1 0 0 0 -1 1 0 0"),
+        lambda folder: meta(folder / "a.mha", LABELS, Origin="1 2 3", ElementSize="9 9 9", AnatomicalOrientation="LPS"),
+        lambda folder: meta(folder / "a.mhd", LABELS, DimSize="38 34 11", HeaderSize=-1),
+        lambda folder: meta(folder / "a.mhd", LABELS, DimSize="38 34 11", HeaderSize=7),
+    ],
+)
+def test_the_rarer_fields(tmp_path, write):
+    assert_read_as_itk_does(write(tmp_path))
+
+
+def test_voxels_as_text(tmp_path):
+    for path in (nrrd(tmp_path / "a.nrrd", encoding="ascii"), meta(tmp_path / "a.mha", BinaryData=False)):
+        end = b"\n\n" if path.suffix == ".nrrd" else b"LOCAL\n"
+        path.write_bytes(path.read_bytes().partition(end)[0] + end + " ".join(map(str, HU.ravel())).encode())
+        assert np.array_equal(read_scan(path).hu, HU)
+
+
+def test_reading_keeps_the_working_folder_and_takes_any_path(tmp_path):
+    folder = tmp_path / "Müller 肺"
+    folder.mkdir()
+    script = (
+        "import os, sys; del os.chdir; from lungseg_monai.scans.read import read_scan;"
+        "print(*(read_scan(path).hu.sum() for path in sys.argv[1:]), 'itk' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, meta(folder / "ä.mhd"), nrrd(folder / "ö.nrrd")]
+    assert subprocess.check_output(command, text=True).split() == [str(HU.sum()), str(HU.sum()), "False"]
+
+
+@pytest.mark.parametrize("kind", [nib.Nifti1Pair, nib.Nifti2Pair])
+@pytest.mark.parametrize("zipped", ["", ".gz"])
+def test_a_nifti_pair_is_one_case_by_either_name(tmp_path, kind, zipped):
+    header, image = (tmp_path / f"ct.v2{extension}{zipped}" for extension in (".hdr", ".img"))
+    kind(HU.T, AFFINE).to_filename(image)
+    (source,) = find_cases([tmp_path, header, image])
+    scan = read_scan(source)
+    assert source.name == "ct.v2" and np.array_equal(scan.hu, HU) and np.allclose(scan.grid.affine, AFFINE)
+    kind(LABELS.T, AFFINE).to_filename(tmp_path / "mask.img")
+    assert np.array_equal(read_mask(tmp_path / "mask.img", scan), LABELS)
+    image.unlink()
+    assert "ct.v2.img, which is missing" in refusal(header)
+
+
+def test_analyze_has_no_sides(tmp_path):
+    nib.AnalyzeImage(HU.T, AFFINE).to_filename(tmp_path / "ct.img")
+    assert "Analyze 7.5" in refusal(tmp_path)
