@@ -6,13 +6,19 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
 install: .venv/installed
 
-.venv/installed: setup.cfg constraints.txt lungseg_monai/label_app/requirements.txt
+# What segmenting needs.
+.venv/runnable: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+# The extras, the tests' tools and MONAI Label too.
+.venv/installed: .venv/runnable lungseg_monai/label_app/requirements.txt
 	$(PIP) --editable '.[dask,tune,export,test]'
 	$(BIN)/lungseg label --install
 	touch $@
 
-demo: install
+demo: .venv/runnable
 	$(BIN)/lungseg demo
 
 test: install

@@ -52,7 +52,8 @@ def test_an_install_is_complete_and_runs(source, repository, tmp_path):
 
     left_out = files(repository / "lungseg_monai") - files(site / "lungseg_monai")
     assert not left_out, "setup.cfg must list every package and its data"
-    assert files(site / "lungseg_monai/bundles") == files(repository / "bundles")
+    for folder in ("bundles", "configs"):
+        assert files(site / "lungseg_monai" / folder) == files(repository / folder)
 
     away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
     where = "from lungseg_monai.inference.locate import find_bundle; print(find_bundle('infection'))"
