@@ -20,6 +20,12 @@ _COLUMNS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cohort_options(parser, bundle="infection")
     parser.add_argument("--lungs-bundle", metavar="PATH", help="a lungs model of your own, as a folder or zip")
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="the probability, between 0 and 1, above which a voxel is infected (default: the bundle's own)",
+    )
     parser.add_argument("--probabilities", action="store_true", help="also write a probability map for each class")
     parser.add_argument(
         "--uncertainty", action="store_true", help="also write an uncertainty map, and a range for each volume"
@@ -32,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     job = SegmentJob(
         **job_options(args),
         lungs_bundle=args.lungs_bundle,
+        threshold=args.threshold,
         probabilities=args.probabilities,
         uncertainty=args.uncertainty,
     )

@@ -9,6 +9,7 @@ from typing import Any
 from lungseg_monai.cohort.job import Job
 from lungseg_monai.cohort.outcome import Outcome
 from lungseg_monai.cohort.runner import Inputs, run_cohort
+from lungseg_monai.errors import InputError
 from lungseg_monai.inference.result import Segmentation
 from lungseg_monai.reports.write import write_results
 from lungseg_monai.scans.hounsfield import Pair
@@ -19,11 +20,17 @@ from lungseg_monai.scans.scan import Scan
 class SegmentJob(Job):
     command = "segment"
 
+    threshold: float | None = None
     probabilities: bool = False
     uncertainty: bool = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threshold is not None and not 0 < self.threshold < 1:
+            raise InputError(f"The threshold is {self.threshold:g}. Give a probability between 0 and 1, such as 0.5.")
+
     def depends_on(self) -> dict[str, Any]:
-        return {"probabilities": self.probabilities, "uncertainty": self.uncertainty}
+        return {"threshold": self.threshold, "probabilities": self.probabilities, "uncertainty": self.uncertainty}
 
     def load(self) -> Callable[[Scan], Segmentation]:
         from lungseg_monai.inference.segmenter import Segmenter
@@ -32,6 +39,7 @@ class SegmentJob(Job):
             self.find_bundle(),
             lungs_bundle=self.find_lungs_bundle(),
             device=self.device,
+            threshold=self.threshold,
             probabilities=self.probabilities,
             uncertainty=self.uncertainty,
         )
@@ -50,6 +58,7 @@ def segment(
     series: str | int | None = None,
     window: Pair | None = None,
     rescale: Pair | None = None,
+    threshold: float | None = None,
     probabilities: bool = False,
     uncertainty: bool = False,
     device: str | None = None,
@@ -67,6 +76,7 @@ def segment(
         series: the number or UID of the DICOM series to read.
         window: the HU that black and white stand for, in an input that does not hold HU.
         rescale: the slope and intercept that turn an input's values into HU.
+        threshold: the probability above which a voxel is infected. By default the bundle's own.
         probabilities: also write a probability map for each class.
         uncertainty: also write an uncertainty map, and a range for each volume.
         device: ``cpu``, ``cuda`` or ``cuda:N``. By default a GPU, if there is one.
@@ -88,6 +98,7 @@ def segment(
         series=None if series is None else str(series),
         window=window,
         rescale=rescale,
+        threshold=None if threshold is None else float(threshold),
         probabilities=probabilities,
         uncertainty=uncertainty,
     )

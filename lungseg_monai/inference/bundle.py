@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -102,12 +102,12 @@ class Bundle:
         return infer(case, **self.parts)
 
 
-def open_bundle(name_or_path: str | Path, device: torch.device | str | None = None) -> Bundle:
+def open_bundle(name_or_path: str | Path, device: torch.device | str | None = None, **overrides: Hashable) -> Bundle:
     """A bundle that the caller has accepted, loaded once for as long as its weights, configs and code stay the same."""
     root = find_bundle(name_or_path, trust=True)
-    return _open(root, str(device or ""), bundle_digest(root))
+    return _open(root, str(device or ""), bundle_digest(root), **overrides)
 
 
 @lru_cache(maxsize=4)
-def _open(root: Path, device: str, digest: str) -> Bundle:
-    return Bundle(root, device)
+def _open(root: Path, device: str, digest: str, **overrides: Hashable) -> Bundle:
+    return Bundle(root, device, **overrides)

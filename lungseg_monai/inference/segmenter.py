@@ -7,7 +7,7 @@ import torch
 
 from lungseg_monai.errors import InputError
 from lungseg_monai.inference import uncertainty
-from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.inference.bundle import Bundle, open_bundle
 from lungseg_monai.inference.result import LUNG_LABELS, Segmentation
 from lungseg_monai.scans.scan import Scan
 from lungseg_monai.transforms.find_lungs import FindLungsd
@@ -20,6 +20,7 @@ class Segmenter:
         bundle: a shipped bundle's name, or a folder that ``find_bundle`` has accepted.
         lungs_bundle: the same for the lungs, in place of the one that ``bundle`` names.
         device: by default a GPU if there is one.
+        threshold: the probability above which a voxel is infected, in place of the bundle's own for scans and slices.
     """
 
     def __init__(
@@ -28,12 +29,17 @@ class Segmenter:
         *,
         lungs_bundle: str | Path | None = None,
         device: torch.device | str | None = None,
+        threshold: float | None = None,
         probabilities: bool = False,
         uncertainty: bool = False,
     ) -> None:
-        self.bundle = open_bundle(bundle, device)
+        overrides = {} if threshold is None else {"threshold": threshold, "slice_threshold": threshold}
+        self.bundle = open_bundle(bundle, device, **overrides)
         if "lungs_bundle" not in self.bundle.parser or not self.bundle.labels:
             raise InputError(f"{bundle}: is no infection model; give one such as infection or dbfnet.")
+        if overrides and not _uses_threshold(self.bundle):
+            raise InputError(f"{bundle}: its postprocessing has no threshold to set; leave the option out.")
+        self.notes = (f"A threshold of {threshold:g} was used in place of the model's own.",) if overrides else ()
         lungs_bundle = lungs_bundle or self.bundle.parser.get_parsed_content("lungs_bundle")
         self.find_lungs = FindLungsd(str(lungs_bundle), self.bundle.parts["device"])
         self.lungs = open_bundle(lungs_bundle, self.find_lungs.device)
@@ -42,6 +48,7 @@ class Segmenter:
         self.probabilities, self.uncertainty = probabilities, uncertainty
 
     def __call__(self, scan: Scan) -> Segmentation:
+        scan = replace(scan, warnings=scan.warnings + self.notes)
         case, labels = self.bundle.run(self.find_lungs({"image": scan, "scan": scan})), self.bundle.labels
         models = {"lungs": self.lungs.info, "infection": self.bundle.info}
         result = Segmentation(scan=scan, lungs=case["lungs"], infection=case["mask"], labels=labels, models=models)
@@ -58,3 +65,8 @@ class Segmenter:
             ranges["infection"] = uncertainty.volume_range(case, infected, case["mask"] > 0)
             result = replace(result, uncertainty=uncertainty.entropy_map(infected), ranges=ranges)
         return result
+
+
+def _uses_threshold(bundle: Bundle) -> bool:
+    """MONAI accepts an override that nothing refers to."""
+    return "@threshold" in str(bundle.parser["postprocessing"])

@@ -34,7 +34,9 @@ def test_a_wrong_command_line_gives_the_usage(argv, capsys):
     assert stop.value.code == 2 and "usage: lungseg" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("options", [["--bundle", "nonesuch"], ["--window", "250", "-1250"], ["--rescale", "0", "0"]])
+@pytest.mark.parametrize(
+    "options", [["--bundle", "nonesuch"], ["--window", "250", "-1250"], ["--rescale", "0", "0"], ["--threshold", "50"]]
+)
 def test_a_bad_option_is_one_line_and_writes_nothing(options, tmp_path, capsys):
     assert main(["segment", "scan.nii", "-o", str(tmp_path / "out"), *options]) == 1
     [line] = capsys.readouterr().err.splitlines()

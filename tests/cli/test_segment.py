@@ -12,6 +12,7 @@ import lungseg_monai
 from lungseg_monai.cli.main import main
 from lungseg_monai.scans.masks import read_mask
 from lungseg_monai.scans.synthetic import synthetic_chest
+from tests.scans.patient import nifti
 
 
 def lungseg(*arguments, cwd):
@@ -82,3 +83,20 @@ def test_a_picture_through_the_command_and_the_python_call(chest, tmp_path, caps
 
     [outcome] = lungseg_monai.segment([picture], tmp_path / "out", window=(-1350, 150), uncertainty=True)
     assert outcome.status == "done" and (outcome.folder / "uncertainty.png").exists()
+
+
+@pytest.mark.parametrize("slices", [1, 8])
+def test_a_lower_threshold_finds_more_and_redoes_the_case(slices, tmp_path):
+    hu = synthetic_chest(shape=(8, 160, 160)).scan.hu
+    scan = nifti(tmp_path / "ct.nii", hu if slices > 1 else hu[4:5], np.diag([-2.2, -2.2, 35, 1]))
+
+    def segment(**options):
+        [outcome] = lungseg_monai.segment(scan, tmp_path / "out", progress=False, **options)
+        return outcome.status, outcome.report["infection_ml"], str(outcome.report["warnings"])
+
+    assert main(["segment", str(scan), "-o", str(tmp_path / "out"), "--threshold", "0.05"]) == 0
+    low, high, usual = segment(threshold=0.05), segment(threshold=0.9), segment()
+
+    assert [low[0], high[0], usual[0]] == ["skipped", "done", "done"]
+    assert low[1] > usual[1] > high[1]
+    assert "threshold of 0.05" in low[2] and "threshold" not in usual[2]
