@@ -1,6 +1,8 @@
 """The COVID-19-20 challenge's baseline, from MONAI's parts and with random weights: the peer for speed.
 
 python benchmarks/peer.py DICOM_SERIES OUT
+
+It reads through ITK, which the `test` extra installs.
 """
 
 import sys

@@ -17,6 +17,7 @@ from lungseg_monai.sharing.archive import DAMAGE
 
 _FREE_TEXT = ("client_id", "label_info", "selected_label_name")
 _VOXELS_ELSEWHERE = re.compile(rb"data ?file\s*[:=][\s:=]*(LIST|.*[/\\])", re.IGNORECASE)
+_TEXT_HEADERS = ("nrrd", "metaimage")
 _LONGEST_HEADER = 2**20
 
 
@@ -47,7 +48,7 @@ def check_upload(name: str, stream: IO[bytes]) -> None:
     try:
         if _format(name) == "zip":
             with zipfile.ZipFile(stream) as archive:
-                for entry in (entry for entry in archive.infolist() if _format(entry.filename) == "itk"):
+                for entry in (entry for entry in archive.infolist() if _format(entry.filename) in _TEXT_HEADERS):
                     with archive.open(entry) as member:
                         _check_header(f"{name}/{entry.filename}", member)
         else:
