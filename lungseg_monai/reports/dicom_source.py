@@ -16,6 +16,7 @@ from pydicom.valuerep import format_number_as_ds, validate_value
 from lungseg_monai import __version__
 from lungseg_monai.reports.summary import SOFTWARE
 from lungseg_monai.scans.dicom.frames import group
+from lungseg_monai.scans.dicom.header import numbers
 from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.volume import LPS_TO_RAS
 from lungseg_monai.text import printable
@@ -70,7 +71,8 @@ def planes(scan: Scan) -> list[Plane]:
     for header in scan.headers:
         frames = len(header.get("PerFrameFunctionalGroupsSequence", ()))
         for index in range(frames or 1):
-            position = group(header, index, "PlanePositionSequence").ImagePositionPatient
+            position = numbers(group(header, index, "PlanePositionSequence"), "ImagePositionPatient", 3)
+            assert position is not None
             found.append(Plane(header, index + 1 if frames else None, list(position)))
     grid, positions = scan.grid, np.array([plane.position for plane in found], dtype=float)
     step, origin = (_RAS_TO_LPS @ grid.affine)[:3, 2:].T

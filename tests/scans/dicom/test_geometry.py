@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from pydicom.datadict import dictionary_description
 
+from lungseg_monai.reports.dicom_source import planes
 from lungseg_monai.scans.read import read_scan
 from tests.dicom_files import PLANES, multiframe, save, series, write_series
 from tests.scans.patient import AFFINE, HU, SPACING, VOXEL_ML, refusal, total_ml
@@ -132,3 +133,4 @@ def test_numbers_with_decimal_commas_or_as_text(tmp_path, kind, mark, between):
     scan = read_scan(tmp_path / "odd")
     assert np.array_equal(scan.hu, HU) and np.array_equal(scan.grid.affine, clean.grid.affine)
     assert scan.series == clean.series and scan.warnings == ()
+    assert [plane.position for plane in planes(scan)] == [plane.position for plane in planes(clean)]
