@@ -238,7 +238,7 @@ def test_highdicom_reads_an_uneven_scan_as_one_volume(case, kind):
     assert (volume.array[..., 2:].sum(axis=-1) <= volume.array[..., :2].sum(axis=-1)).all()
 
 
-@pytest.mark.parametrize("kind", ["axial", "tilt", "tilt the other way"])
+@pytest.mark.parametrize("kind", ["axial", "tilt", "tilt the other way", "missing slice", "uneven"])
 def test_the_seg_is_read_back_as_a_mask_of_its_scan(case, kind):
     result, folder = case(kind)
     np.testing.assert_array_equal(read_mask(folder / "seg.dcm", result.scan, segments=[1, 2]), result.lungs)

@@ -36,6 +36,8 @@ def read_seg(file: File, scan: Scan | None, segments: Collection[int] | None = N
         grid = _own_grid(file, frames) if scan is None else scan.grid
         labels = np.zeros(grid.upright_shape, np.uint8)
         for frame, pixels in zip(frames, iter_pixels(header), strict=True):
+            if scan is not None and _fills_a_gap(frame, grid):
+                continue
             values = _segment_numbers(frame, pixels)
             if segments is not None:
                 values = values * np.isin(values, list(segments))
@@ -54,6 +56,13 @@ def _open(file: File) -> Header:
     if header is None or header.modality != "SEG":
         raise InputError(f"{file}: is not a mask. Give NIfTI, NRRD, MetaImage, PNG or a DICOM Segmentation.")
     return header
+
+
+def _fills_a_gap(frame: Frame, grid: Grid) -> bool:
+    """Our own ``seg.dcm`` has frames with no source image between the slices of an uneven scan."""
+    if grid.offsets is None or frame.header.dataset.get("Manufacturer") != "lungseg-monai":
+        return False
+    return not frame.header.dataset.PerFrameFunctionalGroupsSequence[frame.index].get("DerivationImageSequence")
 
 
 def _segment_numbers(frame: Frame, pixels: np.ndarray) -> np.ndarray:
