@@ -50,6 +50,8 @@ class Progress:
         for name, value in (figures | {"learning_rate": engine.optimizer.param_groups[0]["lr"]}).items():
             self.writer.add_scalar(name, value, state.iteration)
         image, label, logits = (state.output[key][:4].cpu() for key in ("image", "label", "pred"))
+        if image.ndim == 5:
+            image, label, logits = (at[:, :, at.shape[2] // 2] for at in (image, label, logits))
         rows = [_overlay(image, label), _overlay(image, logits.softmax(dim=1))]
         self.writer.add_image("label above, prediction below", torch.cat(rows, dim=1), state.iteration)
         self.writer.flush()

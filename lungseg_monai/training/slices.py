@@ -124,3 +124,17 @@ class DrawSampler(Sampler):
     def __iter__(self) -> Iterator[Any]:
         random = np.random.default_rng([self.seed, self.epoch, rank()])
         return iter([self.dataset.draw(random) for _ in range(self.count)])
+
+
+class VolumeDataset(SliceDataset):
+    """Each case whole, as ``image`` and ``label``: uint8 (channels, slabs, rows, columns)."""
+
+    classless = False
+
+    def _prepare(self, case: dict[str, Any], file: Path) -> None:
+        prepared = apply(self.transform, case)
+        self._save(case, torch.cat([(prepared["image"] * 255).round().to(torch.uint8), prepared["label"]])[None], file)
+
+    def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
+        planes = torch.from_numpy(self._planes(index)[1])
+        return {"image": planes[:-1], "label": planes[-1:]}

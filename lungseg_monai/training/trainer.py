@@ -76,7 +76,12 @@ class SliceTrainer(SupervisedTrainer):
         super().__init__(device, max_epochs, train_data_loader, network, optimizer, loss_function, decollate=False)
         self.average = average.requires_grad_(False).eval()
         for module in (network, average):
-            module.to(self.state.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.to(
+                self.state.device,
+                memory_format=torch.channels_last_3d
+                if any(p.ndim == 5 for p in module.parameters())
+                else torch.channels_last,
+            )  # type: ignore[call-overload]
         self.student = DistributedDataParallel(network) if torch.distributed.is_initialized() else network
         self.classes, self.weak, self.strong = classes, Compose(weak), Compose(strong)
         self.pseudo_labels = pseudo_labels if pseudo_labels is not None and len(pseudo_labels.dataset) else None
@@ -100,7 +105,11 @@ class SliceTrainer(SupervisedTrainer):
     def predict(self, network: nn.Module, image: torch.Tensor) -> torch.Tensor:
         """Logits in float32."""
         with autocast(self.state.device, enabled=self.mixed):
-            return network(image.contiguous(memory_format=torch.channels_last)).float().contiguous()
+            return (
+                network(image.contiguous(memory_format=torch.channels_last) if image.ndim == 4 else image)
+                .float()
+                .contiguous()
+            )
 
     def _iteration(self, engine: Any, batchdata: dict[str, torch.Tensor]) -> dict:
         random = np.random.default_rng([self.seed, self.state.iteration, self.state.rank, 1])

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from monai.transforms import Transform
 from scipy import ndimage
 
@@ -11,6 +12,7 @@ from lungseg_monai.scans.scan import LUNG_WINDOW
 from lungseg_monai.transforms.frame import Box, Frame, bounding_box
 
 _TISSUE_HU = -500
+_SMALL_ADULT_MM = 280  # the width of the box around the body
 
 
 def lung_box(lungs: np.ndarray) -> Box:
@@ -61,4 +63,25 @@ class CropSlabsd(Transform):
             case[self.label_key] = frame.sample_labels(case[self.label_key])[None]
         # MONAI Label reads the result's size and place from here.
         case["image_meta_dict"] = {"spatial_shape": scan.grid.shape, "original_affine": scan.grid.affine}
+        return case
+
+
+class CropVolumed(Transform):
+    """Turns ``scan`` into ``image``, (channels, slabs, rows, columns) in cubic voxels, and records ``frame``."""
+
+    def __init__(self, around: Literal["body", "lungs"], voxel_mm: float, label_key: str | None = None) -> None:
+        self.around, self.voxel_mm, self.label_key = around, voxel_mm, label_key
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        case = dict(data)
+        scan = case["scan"]
+        body = body_box(scan.hu)
+        depth, width = (scan.grid.widths(axis)[body[axis]].sum() for axis in (1, 2))
+        mm = self.voxel_mm * np.clip(max(width, 1.35 * depth) / _SMALL_ADULT_MM, 0.3, 1)
+        box = body if self.around == "body" else lung_box(case["lungs"])
+        case["frame"] = frame = Frame.of_cubes(scan.grid, box, mm=mm)
+        sides = [frame.sample(case["lungs"] == side) for side in (1, 2)] if self.around == "lungs" else []
+        case["image"] = torch.stack([frame.sample(scan.hu, limits=LUNG_WINDOW), *sides])
+        if self.label_key in case:
+            case[self.label_key] = frame.sample_labels(case[self.label_key])[None]
         return case

@@ -41,18 +41,32 @@ class Frame:
     places: np.ndarray
 
     @classmethod
-    def around(cls, grid: Grid, box: Box, *, size: tuple[int, int], slab_mm: float) -> "Frame":
-        """Thin slices are averaged into slabs of about ``slab_mm``, so that thin and thick series look alike."""
+    def around(cls, grid: Grid, box: Box, *, size: tuple[int, int], slab_mm: float, exact: bool = False) -> "Frame":
+        """Thin slices are averaged into slabs of about ``slab_mm``, so that thin and thick series look alike.
+
+        Thicker slices stay as they are, unless ``exact`` asks for slabs between them.
+        """
         centres, widths = grid.centres(0)[box[0]], grid.widths(0)[box[0]]
         start, stop = centres[0] - widths[0] / 2, centres[-1] + widths[-1] / 2
         count = max(round((stop - start) / slab_mm), 1)
-        if not grid.measured or count > 0.75 * len(centres):
+        thick = count > 0.75 * len(centres)
+        if not grid.measured or (thick and not exact):
             return cls(box=box, size=size, weights=np.eye(len(centres)), places=np.arange(len(centres), dtype=float))
         slices = np.concatenate([[start], (centres[1:] + centres[:-1]) / 2, [stop]])
         slabs = np.linspace(start, stop, count + 1)
-        overlap = (np.minimum.outer(slabs[1:], slices[1:]) - np.maximum.outer(slabs[:-1], slices[:-1])).clip(0)
-        places = np.interp(centres, (slabs[1:] + slabs[:-1]) / 2, np.arange(count))
+        middles = (slabs[1:] + slabs[:-1]) / 2
+        if thick:
+            overlap = np.stack([np.interp(middles, centres, row) for row in np.eye(len(centres))], axis=1)
+        else:
+            overlap = (np.minimum.outer(slabs[1:], slices[1:]) - np.maximum.outer(slabs[:-1], slices[:-1])).clip(0)
+        places = np.interp(centres, middles, np.arange(count))
         return cls(box=box, size=size, weights=overlap / overlap.sum(axis=1, keepdims=True), places=places)
+
+    @classmethod
+    def of_cubes(cls, grid: Grid, box: Box, *, mm: float) -> "Frame":
+        """The box in cubic voxels of about ``mm``."""
+        rows, columns = (max(round(grid.widths(axis)[box[axis]].sum() / mm), 1) for axis in (1, 2))
+        return cls.around(grid, box, size=(rows, columns), slab_mm=mm, exact=True)
 
     def sample(self, upright: np.ndarray, *, limits: tuple[float, float] = (0, 1)) -> torch.Tensor:
         """(slabs, rows, columns) in float32, with ``limits`` mapped to 0..1 and the rest clipped."""

@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 from monai.transforms import RandomizableTransform
+from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
 
 class RandWarpBatchd(RandomizableTransform):
     """Mirrors, turns, zooms and bends each ``image`` of a batch, and its ``label`` if there is one, and cuts a patch.
 
-    Both are float (batch, channels, rows, columns). What lies outside the source becomes zero.
+    Both are float (batch, channels, rows, columns), or volumes with the slices before the rows.
+    What lies outside the source becomes zero.
 
     Args:
-        patch: the output's rows and columns.
-        degrees: the largest turn.
+        patch: the output's size.
+        degrees: the largest turn in the axial plane. A volume is also tilted, by up to half as much.
         zoom: the least and greatest magnification. The two axes differ by up to ``stretch`` more.
         shift: how far the patch may leave the source, as a share of the source's size.
         bend: the standard deviation of a smooth displacement, in pixels.
@@ -39,24 +41,33 @@ class RandWarpBatchd(RandomizableTransform):
         self.shift, self.bend, self.mirror, self.mirror_swaps = shift, bend, mirror, mirror_swaps
 
     def _draw(self, count: int, source: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Affines and coarse displacements in grid_sample's units, and which samples are mirrored. Sizes are (x, y)."""
-        angle = np.radians(self.R.uniform(-self.degrees, self.degrees, count))
-        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(2, 0, 1)
+        """Affines and coarse displacements in grid_sample's units, and which samples are mirrored.
+
+        ``source`` is the size as grid_sample orders it, from the columns to the slices.
+        """
+        dims = len(source)
+        angles = self.R.uniform(-self.degrees, self.degrees, (count, 2 * dims - 3)) * [1, 0.5, 0.5][: 2 * dims - 3]
+        turn = Rotation.from_euler("zyx"[: 2 * dims - 3], angles, degrees=True).as_matrix()[:, :dims, :dims]
         log_zoom = self.R.uniform(np.log(self.zoom[0]), np.log(self.zoom[1]), (count, 1))
-        log_zoom = log_zoom + self.R.uniform(-1, 1, (count, 2)) * self.stretch
+        log_zoom = log_zoom + self.R.uniform(-1, 1, (count, dims)) * self.stretch
         extent = np.array(self.patch[::-1]) / np.exp(log_zoom)
-        centre = self.R.uniform(-1, 1, (count, 2)) * ((1 - extent / source).clip(0) + 2 * self.shift)
+        centre = self.R.uniform(-1, 1, (count, dims)) * ((1 - extent / source).clip(0) + 2 * self.shift)
         mirrored = self.R.rand(count) < self.mirror
         extent[mirrored, 0] *= -1
         affine = np.concatenate([turn * extent[:, None] / source[:, None], centre[..., None]], axis=2)
-        return affine, self.R.randn(count, 2, 5, 5) * (2 * self.bend / source[:, None, None]), mirrored
+        return (
+            affine,
+            self.R.randn(count, dims, *[5] * dims) * (2 * self.bend / source.reshape(-1, *[1] * dims)),
+            mirrored,
+        )
 
     def __call__(self, data: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         batch = dict(data)
         image = batch["image"]
         affine, coarse, mirrored = self._draw(len(image), np.array(image.shape[:1:-1]))
         grid = F.affine_grid(image.new_tensor(affine), [len(image), 1, *self.patch], align_corners=False)
-        grid += F.interpolate(image.new_tensor(coarse), size=self.patch, mode="bicubic").permute(0, 2, 3, 1)
+        smoothly = "bicubic" if len(self.patch) == 2 else "trilinear"
+        grid += F.interpolate(image.new_tensor(coarse), size=self.patch, mode=smoothly).movedim(1, -1)
         for key in batch.keys() & {"image", "label"}:
             batch[key] = F.grid_sample(batch[key], grid, align_corners=False)
         if self.mirror_swaps and "label" in batch:
