@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lungseg_monai.cli.table import format_table
+from lungseg_monai.bundle.loaded import Bundle, open_bundle
+from lungseg_monai.bundle.locate import find_bundle
+from lungseg_monai.core.text import format_table
 from lungseg_monai.evaluation.entries import list_entries
-from lungseg_monai.evaluation.overlap import overlap
+from lungseg_monai.evaluation.figures import overlap
 from lungseg_monai.evaluation.sheet import Score
 from lungseg_monai.evaluation.summary import summarise
-from lungseg_monai.inference.bundle import Bundle, open_bundle
-from lungseg_monai.inference.locate import find_bundle
 from lungseg_monai.scans.masks import read_labels, read_mask
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.training.public_data import MEDSEG_VALIDATION

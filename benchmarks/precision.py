@@ -5,9 +5,9 @@ python benchmarks/precision.py SCAN...
 
 import sys
 
-from lungseg_monai.evaluation.overlap import overlap
-from lungseg_monai.inference.bundle import Bundle
-from lungseg_monai.inference.locate import find_bundle
+from lungseg_monai.bundle.loaded import Bundle
+from lungseg_monai.bundle.locate import find_bundle
+from lungseg_monai.evaluation.figures import overlap
 from lungseg_monai.inference.segmenter import Segmenter
 from lungseg_monai.scans.read import read_scan
 

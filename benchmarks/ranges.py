@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.evaluation.case import read_truth
 from lungseg_monai.evaluation.entries import list_entries
-from lungseg_monai.inference.result import UNKNOWN_CLASS
 from lungseg_monai.inference.segmenter import Segmenter
 from lungseg_monai.scans.read import read_scan
 

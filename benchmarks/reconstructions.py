@@ -12,10 +12,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.inference.segmenter import Segmenter
-from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.scans.scan import Scan
 
 
 def thickened(scan: Scan, axis: int, millimetres: float) -> Scan:

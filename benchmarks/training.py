@@ -19,7 +19,7 @@ from monai.bundle import ConfigParser
 from monai.data import DataLoader, Dataset
 from monai.engines import SupervisedTrainer
 
-from lungseg_monai.inference.locate import find_bundle
+from lungseg_monai.bundle.locate import find_bundle
 
 WARM_UP = 3
 

@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 _CALLS = {
     "segment": "lungseg_monai.cohort.segment",
     "few_shot": "lungseg_monai.cohort.few_shot",
-    "InputError": "lungseg_monai.errors",
+    "InputError": "lungseg_monai.core.errors",
 }
 
 

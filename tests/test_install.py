@@ -56,7 +56,7 @@ def test_an_install_is_complete_and_runs(source, repository, tmp_path):
         assert files(site / "lungseg_monai" / folder) == files(repository / folder)
 
     away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
-    where = "from lungseg_monai.inference.locate import find_bundle; print(find_bundle('infection'))"
+    where = "from lungseg_monai.bundle.locate import find_bundle; print(find_bundle('infection'))"
     assert subprocess.check_output([sys.executable, "-c", where], **away).startswith(str(site.resolve()))
 
     chest = synthetic_chest(shape=(8, 160, 160))

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from lungseg_monai.cli.lean_import import import_monai
 from lungseg_monai.cli.options import add_model, add_reading
-from lungseg_monai.cli.table import format_table
-from lungseg_monai.text import printable
+from lungseg_monai.core.text import format_table, printable
 
 if TYPE_CHECKING:
     from lungseg_monai.cohort.job import Job

@@ -5,8 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from lungseg_monai.cli.table import format_table
-from lungseg_monai.text import printable
+from lungseg_monai.core.text import format_table, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lungseg_monai.cli.options import add_model, add_reading
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 
 if TYPE_CHECKING:
-    from lungseg_monai.evaluation.model import ModelPredictions
+    from lungseg_monai.evaluation.run import ModelPredictions
 
 _DEFAULT_BUNDLE = "infection"
 
@@ -43,13 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from lungseg_monai.core.result import LUNG_LABELS
     from lungseg_monai.evaluation.entries import list_entries
     from lungseg_monai.evaluation.folder import FolderOfPredictions
     from lungseg_monai.evaluation.run import score_entries
     from lungseg_monai.evaluation.sheet import ScoreSheet
     from lungseg_monai.evaluation.summary import summarise
     from lungseg_monai.evaluation.tables import format_summary, write_tables
-    from lungseg_monai.inference.result import LUNG_LABELS
 
     _check(args)
     folder = args.masks or args.maps
@@ -87,16 +87,16 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _model(args: argparse.Namespace) -> "ModelPredictions":
-    from lungseg_monai.inference.locate import find_bundle
+    from lungseg_monai.bundle.locate import find_bundle
 
     root = find_bundle(args.bundle, trust=args.trust)
-    from lungseg_monai.evaluation.model import ModelPredictions
+    from lungseg_monai.evaluation.run import ModelPredictions
 
     return ModelPredictions(root, args.device)
 
 
 def _labels_of_files(args: argparse.Namespace) -> dict[int, str]:
-    from lungseg_monai.inference.result import INFECTION_LABELS, LUNG_LABELS
+    from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS
 
     if args.classes:
         return dict(args.classes)

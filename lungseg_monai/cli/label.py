@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 from lungseg_monai.cli.options import add_reading
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

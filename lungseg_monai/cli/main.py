@@ -13,8 +13,8 @@ from importlib import import_module
 from types import ModuleType
 
 from lungseg_monai import __version__, cli
-from lungseg_monai.errors import InputError
-from lungseg_monai.text import printable
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.text import printable
 
 INTERRUPTED = 130
 

@@ -6,7 +6,7 @@ The zip holds the weights, configs, model card, licence, checksums, the versions
 import argparse
 from pathlib import Path
 
-from lungseg_monai.text import printable
+from lungseg_monai.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from lungseg_monai.files import checksum
+    from lungseg_monai.core.files import checksum
     from lungseg_monai.sharing.pack import pack
 
     manifest = pack(args.bundle, args.output, trust=args.trust)

@@ -4,8 +4,8 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from lungseg_monai.cli.table import format_table, printable
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.text import format_table, printable
 
 if TYPE_CHECKING:
     from lungseg_monai.scans.dicom.series import Series

@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from lungseg_monai.inference.locate import find_bundle
+    from lungseg_monai.bundle.locate import find_bundle
 
     source = find_bundle(args.source, trust=args.trust)
     from lungseg_monai.training.own_data import train

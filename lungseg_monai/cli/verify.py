@@ -6,7 +6,7 @@ It checks the checksums, the versions, the configs and the weights, and runs the
 import argparse
 from pathlib import Path
 
-from lungseg_monai.text import printable
+from lungseg_monai.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from lungseg_monai.files import checksum
+    from lungseg_monai.core.files import checksum
     from lungseg_monai.sharing.verify import verify
 
     for name, finding in verify(args.bundle, trust=args.trust, device=args.device):

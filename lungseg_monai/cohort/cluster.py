@@ -10,10 +10,10 @@ from typing import Any
 from lungseg_monai import __version__
 from lungseg_monai.cohort.job import Job, stage
 from lungseg_monai.cohort.outcome import Finish, explain
-from lungseg_monai.errors import InputError
-from lungseg_monai.scans.scan import Scan
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.scan import Scan
+from lungseg_monai.core.text import printable
 from lungseg_monai.scans.source import Source
-from lungseg_monai.text import printable
 
 _CONNECT_SECONDS = 10
 _one_at_a_time = threading.Lock()

@@ -9,12 +9,12 @@ from typing import Any
 from lungseg_monai.cohort.job import Job
 from lungseg_monai.cohort.outcome import Outcome
 from lungseg_monai.cohort.runner import Inputs, run_cohort
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.inference.few_shot_result import FewShotResult
 from lungseg_monai.reports.few_shot import write_few_shot
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.hounsfield import Pair
-from lungseg_monai.scans.scan import Scan
 
 Supports = Iterable[tuple[str | os.PathLike, str | os.PathLike]]
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from lungseg_monai import __version__
+from lungseg_monai.bundle.locate import bundle_digest, find_bundle, lungs_bundle_of, shipped_names
 from lungseg_monai.cohort.receipt import digest
-from lungseg_monai.inference.locate import bundle_digest, find_bundle, lungs_bundle_of, shipped_names
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.hounsfield import Pair, check_options
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.source import Source
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 
 from lungseg_monai.cohort.job import Job, stage
 from lungseg_monai.cohort.outcome import Ending, Finish, explain
-from lungseg_monai.scans.scan import Scan
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.source import Source
 
 # A bad file is mostly refused from its header within this time, and then nobody waits for the models.

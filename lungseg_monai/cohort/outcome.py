@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from lungseg_monai.cohort.receipt import REPORT
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.source import Source
 
 logger = logging.getLogger(__name__)

@@ -17,8 +17,8 @@ from lungseg_monai.cohort.case_folder import install, numbered, withdraw
 from lungseg_monai.cohort.outcome import Outcome
 from lungseg_monai.cohort.receipt import RECEIPT, REPORT, Receipt, flush
 from lungseg_monai.cohort.table import TABLE, Table
-from lungseg_monai.errors import InputError
-from lungseg_monai.files import checksum, drafting, new_folder
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.files import checksum, drafting, new_folder
 
 _STATE = ".lungseg"
 

@@ -5,7 +5,7 @@ import sys
 from tqdm import tqdm
 
 from lungseg_monai.cohort.outcome import Outcome
-from lungseg_monai.text import printable
+from lungseg_monai.core.text import printable
 
 
 class Progress:

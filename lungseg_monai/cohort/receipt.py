@@ -6,7 +6,7 @@ import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from lungseg_monai.files import checksum
+from lungseg_monai.core.files import checksum
 
 RECEIPT = ".lungseg-case.json"
 REPORT = "report.json"

@@ -12,7 +12,7 @@ from lungseg_monai.cohort.outcome import Ending, Outcome, explain
 from lungseg_monai.cohort.output import Output, open_output
 from lungseg_monai.cohort.progress import Progress
 from lungseg_monai.cohort.receipt import Receipt, digest
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.source import Source
 

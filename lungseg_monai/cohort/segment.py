@@ -9,11 +9,11 @@ from typing import Any
 from lungseg_monai.cohort.job import Job
 from lungseg_monai.cohort.outcome import Outcome
 from lungseg_monai.cohort.runner import Inputs, run_cohort
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.result import Segmentation
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import Segmentation
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.reports.write import write_results
 from lungseg_monai.scans.hounsfield import Pair
-from lungseg_monai.scans.scan import Scan
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lungseg_monai.cohort.case_folder import keep_aside
 from lungseg_monai.cohort.receipt import REPORT, Receipt
-from lungseg_monai.files import checksum
+from lungseg_monai.core.files import checksum
 from lungseg_monai.reports.cohort_table import CohortRow, write_cohort
 
 TABLE = "cohort.csv"

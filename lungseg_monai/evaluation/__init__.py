@@ -1,1 +1,5 @@
-"""Metrics and benchmark tables."""
+"""Scores of predictions against labels, and their tables."""
+
+from lazy_loader import attach_stub
+
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.evaluation.segments import read_classes
-from lungseg_monai.inference.result import LUNG_LABELS
-from lungseg_monai.scans.grid import Grid
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.result import LUNG_LABELS
+from lungseg_monai.core.scan import Scan
+from lungseg_monai.scans.classes import read_classes
 from lungseg_monai.scans.masks import read_mask, remap
-from lungseg_monai.scans.scan import Scan
 
 Box = tuple[slice, slice, slice]
 _MOST_VALUES = 32

@@ -3,12 +3,12 @@
 from collections import Counter
 from pathlib import Path
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.datasets.datalist import load_datalist
+from lungseg_monai.datasets.layouts import Entry, ignore_map
+from lungseg_monai.datasets.pairing import by_name, case_name
+from lungseg_monai.datasets.patient_table import BOX, Row, read_table
 from lungseg_monai.evaluation.case import Box
-from lungseg_monai.training.datalist import load_datalist
-from lungseg_monai.training.layouts import Entry, ignore_map
-from lungseg_monai.training.pairing import by_name, case_name
-from lungseg_monai.training.patient_table import BOX, Row, read_table
 
 
 def list_entries(dataset_dir: str | Path | None, section: str = "all", label: str = "labels") -> list[Entry]:

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import LUNG_LABELS
+from lungseg_monai.core.scan import Scan
+from lungseg_monai.datasets.layouts import Entry
+from lungseg_monai.datasets.pairing import by_name
 from lungseg_monai.evaluation.case import Prediction, check_values
-from lungseg_monai.evaluation.segments import read_classes
-from lungseg_monai.inference.result import LUNG_LABELS
+from lungseg_monai.scans.classes import read_classes
 from lungseg_monai.scans.masks import read_labels, read_mask
 from lungseg_monai.scans.names import safe_name
-from lungseg_monai.scans.scan import Scan
-from lungseg_monai.training.layouts import Entry
-from lungseg_monai.training.pairing import by_name
 
 
 class FolderOfPredictions:

@@ -1,17 +1,22 @@
 """Score every case of a data set."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from lungseg_monai.bundle.loaded import open_bundle
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import LUNG_LABELS
+from lungseg_monai.core.scan import Scan
+from lungseg_monai.datasets.layouts import Entry
 from lungseg_monai.evaluation.case import Prediction, read_truth
 from lungseg_monai.evaluation.sheet import ScoreSheet
+from lungseg_monai.inference.segmenter import Segmenter
 from lungseg_monai.scans.masks import read_labels
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.scans.scan import Scan
-from lungseg_monai.training.layouts import Entry
 
 
 def score_entries(
@@ -42,3 +47,22 @@ def _read(entry: Entry, reading: Mapping[str, Any]) -> Scan:
     picture = len(label) == 1 and not grid.measured
     blank = np.broadcast_to(np.int16(0), label.shape)
     return Scan(name=entry["name"], kind="picture" if picture else "volume", hu=blank, grid=grid)
+
+
+class ModelPredictions:
+    """An infection model gets the whole scan and finds the lungs itself: a data set's lung masks do not help it."""
+
+    def __init__(self, root: Path, device: str | None = None) -> None:
+        self.bundle = open_bundle(root, device)
+        self.labels = self.bundle.labels
+        self.segmenter = None if self.labels == LUNG_LABELS else Segmenter(root, device=device, probabilities=True)
+
+    def __call__(self, entry: Entry, scan: Scan) -> Prediction:
+        try:
+            if self.segmenter is None:
+                return Prediction(mask=self.bundle.run({"image": scan})["mask"])
+            result = self.segmenter(scan)
+        except InputError as error:  # leaving the case out would flatter the model
+            note = f"The model refused {entry['name']}, which counts as an empty mask. {error}"
+            return Prediction(mask=np.zeros(scan.hu.shape, np.uint8), note=note)
+        return Prediction(mask=result.infection, probabilities=result.probabilities, lungs=result.lungs)

@@ -6,11 +6,9 @@ from statistics import fmean
 
 import numpy as np
 
+from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS, UNKNOWN_CLASS
 from lungseg_monai.evaluation.case import Prediction, Truth, values_in
-from lungseg_monai.evaluation.overlap import overlap
-from lungseg_monai.evaluation.sweep import stretch, structure, sweep
-from lungseg_monai.evaluation.whole_scan import surface_dice, volumes
-from lungseg_monai.inference.result import INFECTION_LABELS, LUNG_LABELS, UNKNOWN_CLASS
+from lungseg_monai.evaluation.figures import overlap, stretch, structure, surface_dice, sweep, volumes
 from lungseg_monai.inference.uncertainty import infection_probability
 from lungseg_monai.scans.masks import IGNORED, tells_classes_apart
 

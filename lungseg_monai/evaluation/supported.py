@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.datasets.layouts import Entry
 from lungseg_monai.inference.supports import Support, SupportReader
 from lungseg_monai.scans.masks import IGNORED, read_labels, read_mask
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.training.layouts import Entry
 
 
 def with_supports(

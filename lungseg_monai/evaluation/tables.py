@@ -5,10 +5,10 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from lungseg_monai.cli.table import format_table, printable
+from lungseg_monai.core.files import replacing
+from lungseg_monai.core.text import format_table, printable
 from lungseg_monai.evaluation.sheet import Score
 from lungseg_monai.evaluation.summary import FIGURES, Mean
-from lungseg_monai.files import replacing
 from lungseg_monai.reports.spreadsheet import write_csv
 
 FORMAT_VERSION = 1

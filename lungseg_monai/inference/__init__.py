@@ -1,1 +1,5 @@
-"""A bundle and a scan give masks on the scan's own grid."""
+"""Stages, each of which is a bundle, and the pipeline that runs them."""
+
+from lazy_loader import attach_stub
+
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

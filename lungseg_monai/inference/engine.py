@@ -9,10 +9,10 @@ from ignite.engine import Engine, Events
 from monai.engines import SupervisedEvaluator
 from monai.transforms import Compose
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.bundle import Case, infer
-from lungseg_monai.reports.masks import write_mask
+from lungseg_monai.bundle.loaded import Case, infer
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.find import find_cases
+from lungseg_monai.scans.write import write_mask
 
 
 def cases_in(inputs: str | Sequence[str] | None) -> list[Case]:
@@ -61,3 +61,14 @@ class SaveMask:
         folder = self.output_dir / case["name"]
         folder.mkdir(parents=True, exist_ok=True)
         write_mask(case["mask"], case["scan"].grid, folder / self.name, self.labels)
+
+
+class SaveFewShot(SaveMask):
+    """Writes each case's ``mask``, with the classes that its supports gave it."""
+
+    def __init__(self, output_dir: str) -> None:
+        super().__init__(output_dir, "mask", {})
+
+    def _save(self, engine: Any) -> None:
+        self.labels = engine.state.output["classes"]
+        super()._save(engine)

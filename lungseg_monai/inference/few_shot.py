@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.bundle.loaded import open_bundle
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.inference.few_shot_result import FewShotResult
 from lungseg_monai.inference.supports import class_names
-from lungseg_monai.scans.scan import Scan
 
 
 class FewShotSegmenter:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungseg_monai.inference.result import ModelInfo
-from lungseg_monai.scans.scan import Scan
+from lungseg_monai.core.result import ModelInfo
+from lungseg_monai.core.scan import Scan
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.masks import read_mask, read_segment_names
-from lungseg_monai.scans.scan import Scan
 
 MOST_CLASSES = 16
 

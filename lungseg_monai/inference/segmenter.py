@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.bundle.loaded import Bundle, open_bundle
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import LUNG_LABELS, Segmentation
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.inference import uncertainty
-from lungseg_monai.inference.bundle import Bundle, open_bundle
-from lungseg_monai.inference.result import LUNG_LABELS, Segmentation
-from lungseg_monai.scans.scan import Scan
-from lungseg_monai.transforms.find_lungs import FindLungsd
+from lungseg_monai.inference.find_lungs import FindLungsd
 
 
 class Segmenter:

@@ -10,11 +10,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.scan import LUNG_WINDOW, Scan
+from lungseg_monai.inference.find_lungs import FindLungsd
 from lungseg_monai.inference.outlines import Outlines, read_outlines
-from lungseg_monai.scans.scan import LUNG_WINDOW, Scan
 from lungseg_monai.transforms.crop import lung_box
-from lungseg_monai.transforms.find_lungs import FindLungsd
 from lungseg_monai.transforms.frame import Box, Frame
 from lungseg_monai.transforms.load import LoadScand
 

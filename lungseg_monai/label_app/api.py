@@ -17,7 +17,7 @@ from monailabel.interfaces.exception import MONAILabelException
 from monailabel.interfaces.utils.app import app_instance
 from starlette.datastructures import UploadFile
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.label_app.paths import check_options, check_tag, check_upload, is_path
 from lungseg_monai.label_app.studies import Studies
 

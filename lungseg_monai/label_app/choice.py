@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.locate import find_bundle, model_info, shipped_names
-from lungseg_monai.sharing.manifest import WEIGHTS
+from lungseg_monai.bundle.locate import find_bundle, model_info, shipped_names
+from lungseg_monai.bundle.manifest import WEIGHTS
+from lungseg_monai.core.errors import InputError
 
 TRAINED = "lungseg-models"
 _FIRST = ["infection", "lungs"]

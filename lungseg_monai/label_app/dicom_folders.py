@@ -7,10 +7,10 @@ from pathlib import Path
 
 import nibabel as nib
 
-from lungseg_monai.files import replacing
+from lungseg_monai.core.files import replacing
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.dicom.header import identify
 from lungseg_monai.scans.find import find_cases
-from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.source import digest
 from lungseg_monai.scans.walk import RESULT_MARKER, walk_folder
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.label_app.mask_files import temporary_mask
 from lungseg_monai.label_app.segments import segment_names, values_in
 from lungseg_monai.label_app.served import Served
-from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.masks import read_mask
 
 FOREGROUND, BACKGROUND = "foreground_scribbles", "background_scribbles"

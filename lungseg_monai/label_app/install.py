@@ -11,7 +11,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.label_app.startup import prepare_process
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")

@@ -12,9 +12,9 @@ import numpy as np
 from monailabel.interfaces.tasks.scoring import ScoringMethod
 from monailabel.interfaces.tasks.strategy import Strategy
 
+from lungseg_monai.bundle.locate import bundle_digest
 from lungseg_monai.cohort.receipt import digest
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.locate import bundle_digest
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.inference.uncertainty import entropy_map, infection_probability, probability_maps
 from lungseg_monai.label_app.notes import read_note, write_note
 from lungseg_monai.label_app.options import number

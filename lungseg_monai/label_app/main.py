@@ -11,7 +11,7 @@ from monailabel.utils.async_tasks.task import AsyncTask
 from monailabel.utils.sessions import SessionInfo
 
 from lungseg_monai import __version__
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.label_app.fill_task import FillTask
 from lungseg_monai.label_app.least_sure import LeastSure, Uncertainty
 from lungseg_monai.label_app.segment_task import BatchTask, SegmentTask

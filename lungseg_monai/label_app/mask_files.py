@@ -6,9 +6,9 @@ from pathlib import Path
 import nrrd
 import numpy as np
 
-from lungseg_monai.reports.masks import write_mask
-from lungseg_monai.scans.grid import Grid
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.scans.volume import LPS_TO_RAS
+from lungseg_monai.scans.write import write_mask
 
 
 def temporary_mask(mask: np.ndarray, grid: Grid, labels: dict[int, str], extension: str | None = None) -> str:

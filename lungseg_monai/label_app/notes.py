@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lungseg_monai.files import replacing
+from lungseg_monai.core.files import replacing
 
 FORMAT = 1
 

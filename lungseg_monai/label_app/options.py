@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 
 Number = TypeVar("Number", int, float)
 

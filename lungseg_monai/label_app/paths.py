@@ -10,10 +10,10 @@ import zipfile
 from collections.abc import Mapping
 from typing import IO, Any
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.bundle.archive import DAMAGE
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.files import FORMATS, split_extension
 from lungseg_monai.scans.names import safe_name
-from lungseg_monai.sharing.archive import DAMAGE
 
 _FREE_TEXT = ("client_id", "label_info", "selected_label_name")
 _VOXELS_ELSEWHERE = re.compile(rb"data ?file\s*[:=][\s:=]*(LIST|.*[/\\])", re.IGNORECASE)

@@ -7,7 +7,7 @@ from typing import Any
 from monailabel.interfaces.tasks.batch_infer import BatchInferTask, run_infer_task
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.label_app.mask_files import temporary_mask
 from lungseg_monai.label_app.served import Served
 from lungseg_monai.label_app.studies import Studies

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.evaluation.overlap import overlap
-from lungseg_monai.inference.result import INFECTION_LABELS, UNKNOWN_CLASS
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import INFECTION_LABELS, UNKNOWN_CLASS
+from lungseg_monai.evaluation.figures import overlap
 from lungseg_monai.label_app.served import INFECTION_TAG, LUNGS_TAG
 
 Classes = Mapping[str, Mapping[int, str]]

@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from lungseg_monai.inference.bundle import Bundle, Case, open_bundle
-from lungseg_monai.inference.locate import find_bundle, read_metadata
-from lungseg_monai.inference.result import INFECTION_LABELS, LUNG_LABELS
+from lungseg_monai.bundle.loaded import Bundle, Case, open_bundle
+from lungseg_monai.bundle.locate import find_bundle, read_metadata
+from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.names import safe_name
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.scans.scan import Scan
 
 LUNGS_TAG, INFECTION_TAG = "final-lungs", "final-infection"
 

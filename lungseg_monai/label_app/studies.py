@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from monailabel.datastore.local import LocalDatastore
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.bundle import open_bundle
-from lungseg_monai.inference.result import UNKNOWN_CLASS
+from lungseg_monai.bundle.loaded import open_bundle
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import UNKNOWN_CLASS
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.label_app.choice import TRAINED
 from lungseg_monai.label_app.dicom_folders import as_one_file, holds_dicom
 from lungseg_monai.label_app.mask_files import temporary_mask
@@ -21,7 +22,6 @@ from lungseg_monai.label_app.segments import is_binary, segment_names, split_by_
 from lungseg_monai.label_app.served import Served
 from lungseg_monai.label_app.volume_names import Viewer, possible_ids, remembered, scan_digest
 from lungseg_monai.scans.masks import read_mask
-from lungseg_monai.scans.scan import Scan
 
 FINAL = "final"
 PATTERNS = ("*.nii.gz", "*.nii", "*.nrrd", "*.mha", "*.png", "*.jpg", "*.jpeg")

@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.label_app.notes import read_note, write_note
 from lungseg_monai.scans.names import safe_name
-from lungseg_monai.scans.scan import Scan
 
 
 def scan_digest(scan: Scan) -> str:

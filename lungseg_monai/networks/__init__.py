@@ -1,1 +1,5 @@
-"""The networks. Bundle configs name them by module."""
+"""The networks that the bundles name."""
+
+from lazy_loader import attach_stub
+
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

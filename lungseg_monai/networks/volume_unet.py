@@ -8,7 +8,7 @@ from monai.networks.utils import pixelshuffle, pixelunshuffle
 from torch import nn
 from torch.nn import functional as F
 
-from lungseg_monai.scans.scan import LUNG_WINDOW
+from lungseg_monai.core.scan import LUNG_WINDOW
 
 _HU = 1 / (LUNG_WINDOW[1] - LUNG_WINDOW[0])  # one Hounsfield unit of the input
 _WATER = -LUNG_WINDOW[0] * _HU

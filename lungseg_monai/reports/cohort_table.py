@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lungseg_monai.inference.result import INFECTION_LABELS
+from lungseg_monai.core.result import INFECTION_LABELS
 from lungseg_monai.reports.measurements import SIDES, ZONES
 from lungseg_monai.reports.spreadsheet import write_csv
 from lungseg_monai.reports.summary import FORMAT_VERSION, Report

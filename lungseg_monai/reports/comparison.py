@@ -10,7 +10,7 @@ from typing import Any
 import pydicom
 from pydicom.errors import InvalidDicomError
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.reports.summary import FORMAT_VERSION
 from lungseg_monai.reports.wording import findings, regions
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
-from lungseg_monai.inference.result import Segmentation
+from lungseg_monai.core.result import Segmentation
 from lungseg_monai.reports.dicom_frames import set_frames
 from lungseg_monai.reports.dicom_segments import Segment
 from lungseg_monai.reports.dicom_source import (

@@ -7,8 +7,8 @@ from typing import Any
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from lungseg_monai.inference.result import LUNG_LABELS, ModelInfo, Segmentation
-from lungseg_monai.reports.colours import Colour, label_colours
+from lungseg_monai.core.colours import Colour, label_colours
+from lungseg_monai.core.result import LUNG_LABELS, ModelInfo, Segmentation
 from lungseg_monai.reports.dicom_source import short_text
 from lungseg_monai.reports.measurements import SIDES
 from lungseg_monai.reports.summary import Report

@@ -14,12 +14,12 @@ from pydicom.datadict import dictionary_description, dictionary_VR
 from pydicom.valuerep import format_number_as_ds, validate_value
 
 from lungseg_monai import __version__
+from lungseg_monai.core.scan import Scan
+from lungseg_monai.core.text import printable
 from lungseg_monai.reports.summary import SOFTWARE
 from lungseg_monai.scans.dicom.frames import group
 from lungseg_monai.scans.dicom.header import numbers
-from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.volume import LPS_TO_RAS
-from lungseg_monai.text import printable
 
 _REQUIRED: tuple[str, ...] = ("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName")
 _REQUIRED += ("StudyID", "StudyDate", "StudyTime", "AccessionNumber")

@@ -9,11 +9,11 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from lungseg_monai.core.scan import Scan
+from lungseg_monai.core.text import printable
 from lungseg_monai.reports.dicom_segments import PRIVATE_SCHEME, VOLUME, Segment
 from lungseg_monai.reports.dicom_source import copy_patient_and_study, derived_uid, new_instance, planes, stand_in
 from lungseg_monai.reports.summary import NOTICE, SOFTWARE, Report
-from lungseg_monai.scans.scan import Scan
-from lungseg_monai.text import printable
 
 _SERIES_NUMBER = 9002
 

@@ -11,9 +11,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from lungseg_monai.core.grid import SAME_VOXEL
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.reports.dicom_source import Plane, planes, steps
-from lungseg_monai.scans.grid import SAME_VOXEL
-from lungseg_monai.scans.scan import Scan
 
 _FINEST_MM = 1.0
 _MOST_PARTS = 4

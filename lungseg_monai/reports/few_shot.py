@@ -6,8 +6,8 @@ from pathlib import Path
 
 from lungseg_monai import __version__
 from lungseg_monai.inference.few_shot_result import FewShotResult
-from lungseg_monai.reports.masks import write_mask
 from lungseg_monai.reports.summary import FORMAT_VERSION, NOTICE, SOFTWARE, Report
+from lungseg_monai.scans.write import write_mask
 
 
 def write_few_shot(result: FewShotResult, folder: Path, case: str) -> Report:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lungseg_monai.inference.result import Segmentation
-from lungseg_monai.scans.grid import Grid
+from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.result import Segmentation
 
 SIDES = ("right", "left")
 ZONES = ("upper", "middle", "lower")

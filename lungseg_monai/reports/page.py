@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from lungseg_monai.inference.result import Segmentation
-from lungseg_monai.reports.colours import LUNG_OUTLINE, css, label_colours
+from lungseg_monai.core.colours import LUNG_OUTLINE, css, label_colours
+from lungseg_monai.core.result import Segmentation
+from lungseg_monai.core.scan import LUNG_WINDOW, Scan
 from lungseg_monai.reports.measurements import LEVELS, Measurements, percent
 from lungseg_monai.reports.summary import Report
 from lungseg_monai.reports.views import View, Views
 from lungseg_monai.reports.wording import capital, findings, ml_text, percent_text, regions
-from lungseg_monai.scans.scan import LUNG_WINDOW, Scan
 
 TITLE = "Lung involvement on chest CT"
 _KEY_SLICES = 6

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lungseg_monai.files import replacing
+from lungseg_monai.core.files import replacing
 
 # Where the decimal mark is a comma, Excel starts a new cell after a semicolon.
 _FORMULA_START = re.compile(r'(^|[;\t])(?=[\s"]*[=+@-])')

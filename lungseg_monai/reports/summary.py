@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from lungseg_monai import __version__
-from lungseg_monai.inference.result import Segmentation
+from lungseg_monai.core.result import Segmentation
 from lungseg_monai.reports.measurements import LEVELS, SIDES, ZONES, Measurements, percent
 
 FORMAT_VERSION = 1

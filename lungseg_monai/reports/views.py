@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from lungseg_monai.inference.result import Segmentation
-from lungseg_monai.reports.colours import LUNG_OUTLINE, label_colours
+from lungseg_monai.core.colours import LUNG_OUTLINE, label_colours
+from lungseg_monai.core.result import Segmentation
+from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.reports.measurements import SIDES, ZONES, Measurements
-from lungseg_monai.scans.scan import LUNG_WINDOW
 
 _MARGIN = 0.07
 _LONGEST_SIDE = (360, 640)

@@ -5,13 +5,13 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lungseg_monai.inference.result import LUNG_LABELS, Segmentation
+from lungseg_monai.core.result import LUNG_LABELS, Segmentation
 from lungseg_monai.reports.dicom_source import unfit_as_source
 from lungseg_monai.reports.html_report import write_html
-from lungseg_monai.reports.masks import write_map, write_mask
 from lungseg_monai.reports.measurements import measure
 from lungseg_monai.reports.page import Page
 from lungseg_monai.reports.summary import Report, summarise
+from lungseg_monai.scans.write import write_map, write_mask
 
 
 def write_results(result: Segmentation, folder: Path, *, case: str | None = None) -> Report:

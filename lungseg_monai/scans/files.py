@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 
 FORMATS = {
     ".nii.gz": "nifti",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.dicom.frames import Frame, frames_of
 from lungseg_monai.scans.dicom.header import identify, read_header, text
 from lungseg_monai.scans.dicom.stacks import loose_stacks

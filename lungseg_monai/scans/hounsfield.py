@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 
 AIR = -1024
 _INT16 = np.iinfo(np.int16)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 
 MAX_VOXELS = 1024 * 1024 * 2048
 MAX_SLICE_PIXELS = 8192 * 8192

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import SAME_VOXEL, Grid
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.dicom.seg import read_seg, segment_names
 from lungseg_monai.scans.files import File
-from lungseg_monai.scans.grid import SAME_VOXEL, Grid
 from lungseg_monai.scans.nifti import header_of
 from lungseg_monai.scans.picture import read_picture_labels
-from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.volume import Volume
 from lungseg_monai.scans.volume_files import VOLUME_FORMATS, read_volume
 

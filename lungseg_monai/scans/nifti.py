@@ -8,9 +8,9 @@ import numpy as np
 from isal import igzip
 from nibabel import AnalyzeHeader, Nifti1Header, Nifti2Header, aff2axcodes
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.scans.files import File, reading, split_extension
-from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.volume import Volume, check_affine, check_data_file, identity_warnings, spatial_shape
 
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # By NIfTI's codes: metres and micrometres. No unit means millimetres.

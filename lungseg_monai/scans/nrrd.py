@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from nrrd import read_header
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.files import File, reading
 from lungseg_monai.scans.limits import check_size
 from lungseg_monai.scans.volume import LPS_TO_RAS, Volume, check_affine, check_one_value, lps_volume, spatial_shape

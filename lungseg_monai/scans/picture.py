@@ -3,12 +3,12 @@
 import numpy as np
 from PIL import Image, ImageOps
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.scan import LUNG_WINDOW, Scan
 from lungseg_monai.scans.files import File, reading
-from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.hounsfield import AIR, Pair, scale_into, to_hounsfield, window_scaling
 from lungseg_monai.scans.limits import check_size
-from lungseg_monai.scans.scan import LUNG_WINDOW, Scan
 from lungseg_monai.scans.volume import Volume
 
 

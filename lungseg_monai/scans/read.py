@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.dicom.read import read_dicom
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.hounsfield import Pair, check_options, compose, to_hounsfield
 from lungseg_monai.scans.picture import read_picture
-from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.source import Source
 from lungseg_monai.scans.volume_files import read_volume
 

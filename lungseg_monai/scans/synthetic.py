@@ -13,9 +13,9 @@ import nibabel
 import numpy as np
 from scipy import ndimage
 
-from lungseg_monai.files import replacing
-from lungseg_monai.scans.grid import Grid
-from lungseg_monai.scans.scan import Scan
+from lungseg_monai.core.files import replacing
+from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.scan import Scan
 
 _FIELD_OF_VIEW = np.array([300.0, 360.0, 360.0])
 _AIR, _LUNG, _GROUND_GLASS, _FAT, _MUSCLE, _LIVER, _MARROW, _BONE = -1000, -860, -520, -100, 45, 60, 190, 750

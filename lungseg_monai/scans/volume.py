@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.scans.files import File
-from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.limits import check_size
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])

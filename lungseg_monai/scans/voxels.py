@@ -13,7 +13,7 @@ from typing import IO, Literal
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.files import File, reading
 from lungseg_monai.scans.volume import check_data_file
 

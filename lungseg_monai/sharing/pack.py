@@ -5,12 +5,12 @@ import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.files import replacing
-from lungseg_monai.inference.locate import OWN_CODE, find_bundle, model_info
-from lungseg_monai.sharing.archive import check_size, write_zip
-from lungseg_monai.sharing.manifest import CARD, LICENCE, WEIGHTS, Manifest, is_packable
-from lungseg_monai.sharing.metadata import brief_card, checked_metadata
+from lungseg_monai.bundle.archive import check_size, write_zip
+from lungseg_monai.bundle.locate import OWN_CODE, find_bundle, model_info
+from lungseg_monai.bundle.manifest import CARD, LICENCE, WEIGHTS, Manifest, is_packable
+from lungseg_monai.bundle.metadata import brief_card, checked_metadata
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.files import replacing
 from lungseg_monai.sharing.privacy import check_text
 
 # Nothing else is packed: training leaves prepared slices, sample pictures and checkpoints in the same folder.
@@ -40,7 +40,7 @@ def pack(bundle: str | Path, output: str | Path, *, trust: bool = False) -> Mani
         )
     check_text(root, names, shown)
 
-    from lungseg_monai.inference.bundle import Bundle
+    from lungseg_monai.bundle.loaded import Bundle
     from lungseg_monai.sharing.self_test import write_self_test
 
     Bundle(root, "cpu")  # so that a fault is reported by its own file, and not by the copy's
@@ -84,7 +84,7 @@ def _drop_file_name(weights: Path) -> None:
     """``torch.save`` keeps the name of the file that it wrote. Weights without one keep their bytes and checksum."""
     import torch
 
-    from lungseg_monai.inference.weights import read_tensors
+    from lungseg_monai.bundle.weights import read_tensors
 
     with zipfile.ZipFile(weights) as archive:
         if all(name.startswith("archive/") for name in archive.namelist()):

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.locate import SHIPPED
-from lungseg_monai.sharing.located_json import quoted
+from lungseg_monai.bundle.locate import SHIPPED
+from lungseg_monai.bundle.located_json import quoted
+from lungseg_monai.core.errors import InputError
 
 _ADDRESS = re.compile(r"https?://\S+")
 _OWN_FILE = re.compile(r"\+ '/[\w./]+'|(?<![\w.-])((lungs|infection|mask)\.nii\.gz|(seg|sr)\.dcm)")

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.bundle import Bundle, infer, own_errors
+from lungseg_monai.bundle.archive import check_size
+from lungseg_monai.bundle.loaded import Bundle, infer, own_errors
+from lungseg_monai.bundle.manifest import SELF_TEST_RESULT, SELF_TEST_SCAN
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
-from lungseg_monai.sharing.archive import check_size
-from lungseg_monai.sharing.manifest import SELF_TEST_RESULT, SELF_TEST_SCAN
 
 _SHAPE = (4, 192, 192)
 _MOVED = 0.1  # a change in a class's probability

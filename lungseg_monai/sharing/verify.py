@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.locate import find_bundle, model_info
-from lungseg_monai.sharing.manifest import CARD, LICENCE, MANIFEST, Manifest
-from lungseg_monai.sharing.metadata import checked_metadata
+from lungseg_monai.bundle.locate import find_bundle, model_info
+from lungseg_monai.bundle.manifest import CARD, LICENCE, MANIFEST, Manifest
+from lungseg_monai.bundle.metadata import checked_metadata
+from lungseg_monai.core.errors import InputError
 
 
 def verify(bundle: str | Path, *, trust: bool = False, device: str | None = None) -> Iterator[tuple[str, str]]:
@@ -25,7 +25,7 @@ def verify(bundle: str | Path, *, trust: bool = False, device: str | None = None
     safe = "name only classes known to be safe, and the bundle holds no code"
     yield "configs", "NOT CHECKED, nor is any code in the bundle, as --trust was given" if trust else safe
 
-    from lungseg_monai.inference.bundle import Bundle
+    from lungseg_monai.bundle.loaded import Bundle
     from lungseg_monai.sharing.self_test import run_self_test
 
     loaded = Bundle(root, device)

@@ -8,7 +8,7 @@ from pathlib import Path
 import fire
 import torch
 
-from lungseg_monai.inference.weights import read_tensors
+from lungseg_monai.bundle.weights import read_tensors
 from lungseg_monai.training.export import save_weights
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lungseg_monai import __version__
+from lungseg_monai.core.result import ModelInfo
+from lungseg_monai.datasets.layouts import Entry
 from lungseg_monai.evaluation.summary import FEWEST_PATIENTS, FIGURES
-from lungseg_monai.inference.result import ModelInfo
-from lungseg_monai.training.layouts import Entry
 
 _SHOWN = ("dice", "sensitivity", "precision", "surface_dice", "volume_error_ml", "percent_error")
 OWN_LICENCE = """\

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-from lungseg_monai.inference.result import UNKNOWN_CLASS
+from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.training.episode_slices import Slice
 
 Masks = tuple[np.ndarray, np.ndarray]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from lungseg_monai.inference.bundle import apply
+from lungseg_monai.bundle.loaded import apply
 from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.training.slices import SliceDataset
 

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from lungseg_monai.inference.weights import read_tensors
+from lungseg_monai.bundle.weights import read_tensors
 from lungseg_monai.training.start import fill_encoder, start_from
 
 

@@ -12,7 +12,7 @@ import torch
 from scipy import ndimage
 from torch.utils.data import Dataset
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.training.episode_classes import CLASSES, Masks
 from lungseg_monai.training.episode_slices import EpisodeSlices, Slice
 

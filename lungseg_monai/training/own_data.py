@@ -8,16 +8,16 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.locate import model_info
-from lungseg_monai.inference.result import INFECTION_LABELS, LUNG_LABELS
+from lungseg_monai.bundle.locate import model_info
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS
+from lungseg_monai.datasets.datalist import load_datalist
+from lungseg_monai.inference.find_lungs import FindLungsd
 from lungseg_monai.scans.masks import tells_classes_apart
 from lungseg_monai.training.card import OWN_LICENCE, figures_table, model_card, verdict
 from lungseg_monai.training.check import check_data_set
-from lungseg_monai.training.datalist import load_datalist
 from lungseg_monai.training.run import run_config
 from lungseg_monai.training.tune import tune
-from lungseg_monai.transforms.find_lungs import FindLungsd
 from lungseg_monai.transforms.load import LoadLabeld
 
 _WORK = "unfinished"

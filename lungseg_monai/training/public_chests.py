@@ -15,10 +15,10 @@ import nibabel
 import numpy as np
 from scipy import ndimage
 
-from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.bundle.loaded import open_bundle
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.masks import IGNORED, read_mask
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.scans.scan import Scan
 from lungseg_monai.training.lung_phantoms import lung_phantom
 from lungseg_monai.training.public_data import Case, split_sides
 

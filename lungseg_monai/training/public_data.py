@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage, signal
 
-from lungseg_monai.inference.result import UNKNOWN_CLASS
+from lungseg_monai.core.result import UNKNOWN_CLASS
 
 Case = dict[str, Any]
 

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from ignite.engine import Events
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.files import replacing
-from lungseg_monai.inference.weights import read_tensors
+from lungseg_monai.bundle.weights import read_tensors
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.files import replacing
 from lungseg_monai.training.trainer import SliceTrainer
 
 FORMAT = 1

@@ -7,7 +7,7 @@ from typing import Any
 
 from monai.bundle import ConfigWorkflow
 
-from lungseg_monai.inference.bundle import literal, own_errors
+from lungseg_monai.bundle.loaded import literal, own_errors
 
 # Settings that hold paths and patients, which are the user's text and never config syntax.
 _DATA = ("dataset_dir", "output_dir", "cache_dir", "initial_weights", "dataset", "pool", "#data")

@@ -13,10 +13,10 @@ import torch
 from monai.transforms import Compose
 from torch.utils.data import Dataset, Sampler
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.files import replacing
-from lungseg_monai.inference.bundle import apply
-from lungseg_monai.inference.result import UNKNOWN_CLASS
+from lungseg_monai.bundle.loaded import apply
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.files import replacing
+from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.scans.masks import IGNORED, tells_classes_apart
 from lungseg_monai.training.ranks import rank
 

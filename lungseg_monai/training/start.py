@@ -6,8 +6,8 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.weights import read_tensors
+from lungseg_monai.bundle.weights import read_tensors
+from lungseg_monai.core.errors import InputError
 
 
 def start_from(network: nn.Module, weights: str | None) -> nn.Module:

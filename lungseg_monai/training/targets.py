@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import torch
 
-from lungseg_monai.inference.result import UNKNOWN_CLASS
+from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.scans.masks import IGNORED
 
 _CERTAIN = 20.0  # as a logit

@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.inference.precision import autocast
 from lungseg_monai.training import ranks, targets
 from lungseg_monai.training.start import knows_classes

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 
 logger = logging.getLogger(__name__)
 

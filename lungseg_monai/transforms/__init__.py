@@ -1,1 +1,5 @@
-"""MONAI transforms. Bundle configs name them by module."""
+"""MONAI transforms. None of them opens a bundle."""
+
+from lazy_loader import attach_stub
+
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

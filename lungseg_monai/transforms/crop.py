@@ -8,7 +8,7 @@ import torch
 from monai.transforms import Transform
 from scipy import ndimage
 
-from lungseg_monai.scans.scan import LUNG_WINDOW
+from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.transforms.frame import Box, Frame, bounding_box
 
 _TISSUE_HU = -500

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from lungseg_monai.scans.grid import Grid
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.scans.masks import IGNORED
 
 Box = tuple[slice, slice, slice]

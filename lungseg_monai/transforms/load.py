@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from monai.transforms import Transform
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.evaluation.segments import read_classes
-from lungseg_monai.inference.result import LUNG_LABELS, UNKNOWN_CLASS
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import LUNG_LABELS, UNKNOWN_CLASS
+from lungseg_monai.core.scan import Scan
+from lungseg_monai.scans.classes import read_classes
 from lungseg_monai.scans.masks import IGNORED, remap
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.scans.scan import Scan
 
 
 class LoadScand(Transform):

@@ -24,7 +24,7 @@ def draw_extent(random: np.random.RandomState, lobes: torch.Tensor, pattern: str
     """A soft mask of where one lung is ill, which may reach past the lung.
 
     Args:
-        lobes: a soft mask for each of the lung's lobes, or one for all of it, which a plane then cuts as a fissure does.
+        lobes: a soft mask for each of the lung's lobes, or one for all, which a plane then cuts as a fissure does.
         mm: the size of a voxel.
     """
     lung = lobes.sum(0)

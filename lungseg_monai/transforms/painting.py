@@ -9,7 +9,7 @@ import torch
 from monai.transforms import MapTransform, RandomizableTransform
 from torch.nn import functional as F
 
-from lungseg_monai.scans.scan import LUNG_WINDOW
+from lungseg_monai.core.scan import LUNG_WINDOW
 
 _LINEAR = {2: "bilinear", 3: "trilinear"}
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from lungseg_monai.inference.locate import SHIPPED
+from lungseg_monai.bundle.locate import SHIPPED
 from tests.data_sets import write_data_set
 
 

@@ -8,9 +8,9 @@ import pytest
 import torch
 from onnx.reference import ReferenceEvaluator
 
-from lungseg_monai.inference.bundle import Bundle
-from lungseg_monai.inference.locate import SHIPPED, read_metadata
-from lungseg_monai.sharing.metadata import SCHEMA
+from lungseg_monai.bundle.loaded import Bundle
+from lungseg_monai.bundle.locate import SHIPPED, read_metadata
+from lungseg_monai.bundle.metadata import SCHEMA
 
 assert SCHEMA.is_file(), "verify_metadata would download one"
 

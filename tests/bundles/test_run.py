@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import torch
 
-from lungseg_monai.inference.bundle import Bundle
-from lungseg_monai.inference.locate import SHIPPED, find_bundle
+from lungseg_monai.bundle.loaded import Bundle
+from lungseg_monai.bundle.locate import SHIPPED, find_bundle
 from lungseg_monai.scans.masks import read_mask
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.sharing.pack import pack

@@ -7,13 +7,13 @@ import pytest
 from monai.bundle import run
 from PIL import Image
 
+from lungseg_monai.bundle.locate import find_bundle
 from lungseg_monai.cli.main import main
-from lungseg_monai.inference.locate import find_bundle
-from lungseg_monai.inference.result import ModelInfo, Segmentation
-from lungseg_monai.reports.masks import write_mask
+from lungseg_monai.core.result import ModelInfo, Segmentation
 from lungseg_monai.reports.write import write_results
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
+from lungseg_monai.scans.write import write_mask
 from tests.data_sets import save
 from tests.dicom_files import write_series
 

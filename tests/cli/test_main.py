@@ -6,7 +6,7 @@ import pytest
 
 from lungseg_monai import __version__
 from lungseg_monai.cli.main import main
-from lungseg_monai.cli.table import format_table
+from lungseg_monai.core.text import format_table
 
 
 def test_help_lists_the_commands_and_imports_nothing_large():

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from lungseg_monai import segment
+from lungseg_monai.bundle.loaded import open_bundle
+from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.cohort.segment import SegmentJob
-from lungseg_monai.files import checksum
-from lungseg_monai.inference.bundle import open_bundle
-from lungseg_monai.inference.locate import SHIPPED
+from lungseg_monai.core.files import checksum
 from lungseg_monai.scans.synthetic import synthetic_chest
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pytest
 
 from lungseg_monai.cohort.runner import run_cohort
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.scans.scan import Scan
 from tests.cohort.looking import contents, statuses, table, visible
 from tests.cohort.threshold_job import ThresholdJob
 from tests.dicom_files import write_series

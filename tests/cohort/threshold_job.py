@@ -11,11 +11,11 @@ import numpy as np
 
 from lungseg_monai.cohort.job import Job
 from lungseg_monai.cohort.runner import run_cohort
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.result import LUNG_LABELS, Segmentation
-from lungseg_monai.reports.masks import write_mask
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import LUNG_LABELS, Segmentation
 from lungseg_monai.reports.measurements import measure
 from lungseg_monai.reports.summary import summarise
+from lungseg_monai.scans.write import write_mask
 
 
 @dataclass(frozen=True, kw_only=True)

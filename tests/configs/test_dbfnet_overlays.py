@@ -8,7 +8,7 @@ import torch
 from monai.bundle import create_workflow
 from PIL import Image
 
-from lungseg_monai.inference.bundle import Bundle
+from lungseg_monai.bundle.loaded import Bundle
 from lungseg_monai.networks.blocks.aff import AFF
 from lungseg_monai.networks.blocks.fefp import FEFP
 from lungseg_monai.networks.blocks.ldc import LDC

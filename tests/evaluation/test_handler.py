@@ -3,9 +3,9 @@ import pytest
 from ignite.engine import Engine
 from PIL import Image
 
+from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.evaluation.handler import ScoreHandler
-from lungseg_monai.scans.grid import Grid
-from lungseg_monai.scans.scan import Scan
 
 
 def test_it_scores_each_run_afresh(tmp_path, capsys):

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.result import INFECTION_LABELS
 from lungseg_monai.evaluation.case import Prediction, Truth
+from lungseg_monai.evaluation.figures import stretch, sweep
 from lungseg_monai.evaluation.sheet import Score, ScoreSheet
 from lungseg_monai.evaluation.summary import summarise
-from lungseg_monai.evaluation.sweep import stretch, sweep
-from lungseg_monai.inference.result import INFECTION_LABELS
-from lungseg_monai.scans.grid import Grid
 
 
 def picture(*values):

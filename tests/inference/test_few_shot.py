@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.bundle import Bundle
+from lungseg_monai.bundle.loaded import Bundle
+from lungseg_monai.bundle.locate import SHIPPED
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.inference.few_shot import FewShotSegmenter
-from lungseg_monai.inference.locate import SHIPPED
 from lungseg_monai.inference.outlines import read_outlines
-from lungseg_monai.inference.shot_pairing import pair_shots
+from lungseg_monai.inference.support_steps import pair_shots
 from lungseg_monai.inference.supports import Shot, class_names
 from lungseg_monai.scans.masks import read_mask
 from lungseg_monai.scans.read import read_scan

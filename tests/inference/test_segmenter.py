@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.bundle import Bundle
+from lungseg_monai.bundle.loaded import Bundle
+from lungseg_monai.bundle.locate import SHIPPED
+from lungseg_monai.bundle.weights import load_weights
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.inference.inferer import SlabInferer
-from lungseg_monai.inference.locate import SHIPPED
 from lungseg_monai.inference.segmenter import Segmenter
-from lungseg_monai.inference.weights import load_weights
-from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
 from tests.data_sets import dice

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from lungseg_monai.inference.locate import SHIPPED
+from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.scans.synthetic import synthetic_chest
 from tests.label_app.serving import save, server
 

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.cli.main import main
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.locate import SHIPPED
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.label_app import install
 from lungseg_monai.label_app.choice import choose_models
 from tests.label_app.serving import from_monai_label

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.bundle.loaded import open_bundle
 from lungseg_monai.scans.read import read_scan
 from tests.data_sets import dice, only
 from tests.label_app.serving import save, upright

@@ -2,7 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from lungseg_monai.inference.locate import shipped_names
+from lungseg_monai.bundle.locate import shipped_names
 from tests.label_app.serving import upright
 
 SCANS = ["chest", "turned 1.2 é", "other"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lungseg_monai.inference.result import UNKNOWN_CLASS
+from lungseg_monai.core.result import UNKNOWN_CLASS
 from tests.label_app.serving import save, upright
 
 pytestmark = pytest.mark.usefixtures("unlabelled")

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.bundle.loaded import open_bundle
 from lungseg_monai.label_app.volume_names import remembered
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest

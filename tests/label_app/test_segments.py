@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.result import INFECTION_LABELS, LUNG_LABELS, UNKNOWN_CLASS
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS, UNKNOWN_CLASS
 from lungseg_monai.label_app.segments import segment_names, split_by_names, tag_by_shape
 
 CLASSES = {"final-lungs": LUNG_LABELS, "final-infection": INFECTION_LABELS, "binary": {1: "infection"}}

@@ -1,7 +1,7 @@
 import nibabel as nib
 import numpy as np
 
-from lungseg_monai.inference.bundle import open_bundle
+from lungseg_monai.bundle.loaded import open_bundle
 from tests.label_app.serving import save, server
 
 

@@ -4,9 +4,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from lungseg_monai.evaluation.overlap import overlap
-from lungseg_monai.inference.bundle import open_bundle
-from lungseg_monai.inference.locate import SHIPPED, find_bundle, model_info
+from lungseg_monai.bundle.loaded import open_bundle
+from lungseg_monai.bundle.locate import SHIPPED, find_bundle, model_info
+from lungseg_monai.evaluation.figures import overlap
 from lungseg_monai.scans.read import read_scan
 from tests.dicom_files import write_series
 from tests.label_app.serving import save, upright

@@ -4,7 +4,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.networks.blocks.matching import Alignment, coverage, masked_mean, project
 from lungseg_monai.networks.blocks.mpp import MPP
 from lungseg_monai.networks.blocks.rr import Interaction, SegSE, steer

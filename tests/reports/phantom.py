@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lungseg_monai.inference.result import ModelInfo, Segmentation
-from lungseg_monai.scans.grid import Grid
-from lungseg_monai.scans.scan import Scan
+from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.result import ModelInfo, Segmentation
+from lungseg_monai.core.scan import Scan
 
 MODELS = {
     role: ModelInfo(name=role, version="1.2.3", sha256=role[0].encode().hex() * 32) for role in ("lungs", "infection")

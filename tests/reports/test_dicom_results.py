@@ -13,7 +13,7 @@ import pydicom
 import pytest
 from pydicom.sr.codedict import codes
 
-from lungseg_monai.inference.result import Segmentation
+from lungseg_monai.core.result import Segmentation
 from lungseg_monai.reports.dicom_segments import PERCENT_OF_LUNG
 from lungseg_monai.reports.write import write_results
 from lungseg_monai.scans.masks import read_mask

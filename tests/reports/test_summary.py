@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.reports.measurements import measure
 from lungseg_monai.reports.summary import summarise
-from lungseg_monai.scans.grid import Grid
 from tests.reports.phantom import arrays, picture, segmentation, upright_grid
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lungseg_monai.reports.colours import label_colours
+from lungseg_monai.core.colours import label_colours
 from lungseg_monai.reports.measurements import measure
 from lungseg_monai.reports.views import Views
 from tests.reports.phantom import segmentation, upright_grid

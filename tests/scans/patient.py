@@ -4,7 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.read import read_scan
 
 HU = np.random.default_rng(0).integers(-1024, 400, (12, 34, 38)).astype(np.int16)

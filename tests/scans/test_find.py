@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from pydicom.fileset import FileSet
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.names import safe_name
 from lungseg_monai.scans.read import read_scan

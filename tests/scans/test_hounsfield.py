@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.read import read_scan
 from tests.scans.patient import HU, nifti, refusal
 

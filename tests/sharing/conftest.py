@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from lungseg_monai.inference.locate import SHIPPED
+from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.sharing.pack import pack
 from tests.data_sets import TINY, write_data_set
 

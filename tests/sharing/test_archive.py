@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.locate import find_bundle, model_info
-from lungseg_monai.sharing import archive
+from lungseg_monai.bundle import archive
+from lungseg_monai.bundle.locate import find_bundle, model_info
+from lungseg_monai.core.errors import InputError
 from tests.sharing.zips import contents, resealed, write
 
 
@@ -31,7 +31,7 @@ def test_a_zip_is_unpacked_once_into_a_private_cache(packed, trained, cache):
 
 
 def test_finding_a_zip_needs_no_torch(packed):
-    code = "import sys; from lungseg_monai.inference.locate import *; find_bundle(sys.argv[1]); print(*sys.modules)"
+    code = "import sys; from lungseg_monai.bundle.locate import *; find_bundle(sys.argv[1]); print(*sys.modules)"
     assert not {"torch", "monai"} & set(
         subprocess.check_output([sys.executable, "-c", code, packed], text=True).split()
     )

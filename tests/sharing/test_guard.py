@@ -11,10 +11,10 @@ from pydoc import locate
 import pytest
 from monai.bundle import ConfigParser
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.bundle import Bundle
-from lungseg_monai.inference.locate import SHIPPED, find_bundle, shipped_names
-from lungseg_monai.sharing import allowed
+from lungseg_monai.bundle import allowed
+from lungseg_monai.bundle.loaded import Bundle
+from lungseg_monai.bundle.locate import SHIPPED, find_bundle, shipped_names
+from lungseg_monai.core.errors import InputError
 
 OVERLAYS = Path(__file__).parents[2] / "configs"
 CODE = "$open('marker', 'w').close()"
@@ -109,8 +109,8 @@ def test_class_names_are_free_text_but_not_code():
         ('"x": {"_target_": "builtins.print"}', "known to be safe"),
         ('"x": [[{"_target_": "Lambdad"}]]', "known to be safe"),
         ('"x": {"_target_": "SaveImaged"}', "known to be safe"),
-        ('"x": {"_target_": "lungseg_monai.inference.bundle.open_bundle"}', "known to be safe"),
-        ('"x": {"_target_": "lungseg_monai.inference.weights.torch.load"}', "known to be safe"),
+        ('"x": {"_target_": "lungseg_monai.bundle.loaded.open_bundle"}', "known to be safe"),
+        ('"x": {"_target_": "lungseg_monai.bundle.weights.torch.load"}', "known to be safe"),
         ('"x": {"_target_": "@weights"}', "known to be safe"),
         ('"x": {"_target_": ["Compose"]}', "known to be safe"),
         ('"x": {"\\u005ftarget_": "builtins.print"}', "known to be safe"),

@@ -11,8 +11,8 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
+from lungseg_monai.bundle.locate import model_info
 from lungseg_monai.cli.main import main
-from lungseg_monai.inference.locate import model_info
 from lungseg_monai.inference.segmenter import Segmenter
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from lungseg_monai.bundle.locate import find_bundle
 from lungseg_monai.cli.main import main
-from lungseg_monai.inference.locate import find_bundle
 from lungseg_monai.sharing.pack import pack
 from lungseg_monai.sharing.verify import verify
 from tests.sharing.zips import contents, resealed, write

@@ -8,9 +8,9 @@ import torch
 from monai.bundle import create_workflow
 from torch.utils.data import DataLoader
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.bundle import Bundle
-from lungseg_monai.inference.result import UNKNOWN_CLASS
+from lungseg_monai.bundle.loaded import Bundle
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.networks.blocks.mpp import MPP
 from lungseg_monai.networks.blocks.rr import RR
 from lungseg_monai.networks.blocks.sac import SAC

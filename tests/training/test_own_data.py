@@ -4,8 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
+from lungseg_monai.bundle.loaded import open_bundle
 from lungseg_monai.cli.main import main
-from lungseg_monai.inference.bundle import open_bundle
 from lungseg_monai.scans.synthetic import synthetic_chest
 from lungseg_monai.training.card import verdict
 from tests.data_sets import save, write_data_set

@@ -8,9 +8,9 @@ from ignite.engine import Events
 from monai.bundle import ConfigWorkflow
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lungseg_monai.errors import InputError
-from lungseg_monai.inference.bundle import open_bundle
-from lungseg_monai.inference.locate import SHIPPED
+from lungseg_monai.bundle.loaded import open_bundle
+from lungseg_monai.bundle.locate import SHIPPED
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.training import targets
 from lungseg_monai.training.dbf_loss import TverskyFocalLoss
@@ -21,8 +21,8 @@ from tests.data_sets import TINY, TORCHRUN, write_data_set
 
 BUNDLE = SHIPPED / "infection"
 SCHEMES = {
-    "teacher": {"_target_": "lungseg_monai.training.pseudo_labels.TeacherLabels", "count": 2},
-    "progressive": {"_target_": "lungseg_monai.training.pseudo_labels.ProgressiveLabels", "count": 2, "interval": 1},
+    "teacher": {"_target_": "lungseg_monai.training.TeacherLabels", "count": 2},
+    "progressive": {"_target_": "lungseg_monai.training.ProgressiveLabels", "count": 2, "interval": 1},
 }
 
 

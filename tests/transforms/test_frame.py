@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from lungseg_monai.scans.grid import Grid
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.transforms.clean_lungs import CleanLungsd
 from lungseg_monai.transforms.frame import Frame, bounding_box

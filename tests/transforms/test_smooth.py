@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from lungseg_monai.scans.grid import Grid
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.transforms.frame import Frame
 from lungseg_monai.transforms.smooth import SmoothSlabsd
 

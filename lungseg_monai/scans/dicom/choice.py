@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.dicom.header import text
 from lungseg_monai.scans.dicom.series import Series, Study
 

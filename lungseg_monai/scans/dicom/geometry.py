@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.scans.dicom.frames import Frame
-from lungseg_monai.scans.grid import Grid
 from lungseg_monai.scans.volume import LPS_TO_RAS, check_affine
 
 ROUNDING_MM = 0.1  # Some scanners give positions to a tenth of a millimetre.

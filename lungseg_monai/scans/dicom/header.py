@@ -13,7 +13,7 @@ from pydicom import Dataset, uid
 from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.files import File, reading
 
 # pydicom warns of each value that breaks the standard, as real files do, and quotes it, be it the patient's name.

@@ -13,7 +13,7 @@ from pydicom import dcmread, uid
 from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.pixels.decoders.base import Decoder
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.dicom import codecs
 from lungseg_monai.scans.dicom.frames import Frame
 from lungseg_monai.scans.dicom.header import Header, number

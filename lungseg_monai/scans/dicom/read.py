@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.dicom.choice import RULE, choose_series, rivals
 from lungseg_monai.scans.dicom.frames import Frame
 from lungseg_monai.scans.dicom.geometry import stack_grid
@@ -14,7 +15,6 @@ from lungseg_monai.scans.dicom.pixels import decode_into
 from lungseg_monai.scans.dicom.series import Series, Study, read_study
 from lungseg_monai.scans.hounsfield import Pair, to_hounsfield
 from lungseg_monai.scans.limits import check_size
-from lungseg_monai.scans.scan import Scan
 from lungseg_monai.scans.source import Source
 
 

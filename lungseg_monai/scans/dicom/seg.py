@@ -4,15 +4,15 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import SAME_VOXEL, Grid
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.dicom.frames import Frame, frames_of, group
 from lungseg_monai.scans.dicom.geometry import frame_affine
 from lungseg_monai.scans.dicom.header import Header, number, read_header, text
 from lungseg_monai.scans.dicom.pixels import iter_pixels
 from lungseg_monai.scans.files import File, reading
-from lungseg_monai.scans.grid import SAME_VOXEL, Grid
 from lungseg_monai.scans.limits import check_size
-from lungseg_monai.scans.scan import Scan
 
 
 def segment_names(file: File) -> dict[int, str]:

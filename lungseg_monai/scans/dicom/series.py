@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from pydicom import Dataset
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.dicom.computed import computed_kind
 from lungseg_monai.scans.dicom.frames import Frame, frames_of
 from lungseg_monai.scans.dicom.header import Header, number, read_header, text

@@ -7,7 +7,7 @@ import pytest
 from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 
-from lungseg_monai.errors import InputError
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.dicom.frames import frames_of
 from lungseg_monai.scans.dicom.header import read_header
 from lungseg_monai.scans.dicom.pixels import iter_pixels

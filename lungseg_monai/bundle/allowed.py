@@ -1,0 +1,107 @@
+"""What a config from elsewhere may name.
+
+A class or function belongs here only if no argument can make it import, evaluate, download, or touch a file. Any
+argument that could is listed in ``FIXED_ARGUMENTS``.
+"""
+
+import re
+from typing import Any
+
+_OURS = {
+    "bundle": """
+        bundle_root check_settings load_weights raw_settings
+    """,
+    "datasets": """
+        load_datalist
+    """,
+    "evaluation": """
+        ScoreHandler list_entries with_supports
+    """,
+    "inference": """
+        FewShotInferer FindLungsd FollowSupportsd LoadSupportsd PairSupportsd SaveFewShot SaveMask ScanEvaluator
+        SlabInferer SupportReader cases_in default_device
+    """,
+    "networks": """
+        ChestNet CompactFSSNet DBFNet FSSNet LobesNet ResNetUNet UNetPlusPlus VolumeUNet
+    """,
+    "networks.blocks": """
+        AFF CBR FEFP LDC MPP PyConv RR Recombination SAC SSConv SegSE
+    """,
+    "training": """
+        DrawSampler EpisodeEvaluator EpisodeLoss EpisodeSlices EpisodeTrainer Episodes ExportBundle
+        ExportFewShotBundle ForegroundLoss Muon Progress ProgressiveLabels Resume SliceDataset SliceEvaluator
+        SliceTrainer TeacherLabels TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes VolumeDataset join leave
+        start_few_shot start_from
+    """,
+    "transforms": """
+        AddEnhancedCopyd CleanLungsd CropSlabsd CropVolumed LoadLabeld LoadScand RandAcquisitionBatchd
+        RandCutMixBatchd RandFillLungBatchd RandGasBatchd RandGasPocketsBatchd RandInPainting RandInPaintingd
+        RandLocalShuffle RandLocalShuffled RandOnChannelsd RandOpacityBatchd RandOutPainting RandOutPaintingd
+        RandPartialViewBatchd RandPleuraBatchd RandRemap RandRemapd RandScannerBatchd RandWarpBatchd RestoreMaskd
+        SmoothSlabsd
+    """,
+}
+_MONAI = {
+    "inferers": ["SimpleInferer", "SliceInferer", "SlidingWindowInferer"],
+    "losses": ["DiceCELoss", "DiceFocalLoss", "DiceLoss", "FocalLoss", "TverskyLoss"],
+    "networks.nets": ["AttentionUnet", "BasicUNet", "DynUNet", "FlexibleUNet", "SegResNet", "UNet"],
+    "transforms": [
+        *("Activationsd", "AsDiscreted", "Compose", "EnsureTyped", "NormalizeIntensityd", "ScaleIntensityRanged"),
+        *("RandAdjustContrastd", "RandFlipd", "RandGaussianNoised", "RandScaleIntensityd", "RandShiftIntensityd"),
+    ],
+}
+
+TARGETS = {
+    *(f"lungseg_monai.{module}.{name}" for module, names in _OURS.items() for name in names.split()),
+    *(f"monai.{module}.{name}" for module, names in _MONAI.items() for name in names),
+    *(name for names in _MONAI.values() for name in names),
+    *("copy.deepcopy", "torch.optim.Adam", "torch.optim.AdamW", "torch.optim.SGD", "torch.utils.data.DataLoader"),
+}
+
+# The values that a key may have, the usual one first. None stands for null, and for an argument that is left out.
+Fixed = dict[str, list[Any]]
+
+_OWN_WEIGHTS = "$@bundle_root + '/models/model.pt'"
+
+FIXED_SETTINGS: Fixed = {
+    "bundle_root": [{"_target_": "lungseg_monai.bundle.bundle_root"}],
+    "cache_dir": ["$str(@output_dir) + '/cache'"],
+    "dataset_dir": [None],
+    "initial_weights": [None, _OWN_WEIGHTS],
+    "lungs_bundle": ["lungs"],
+    "output_dir": ["out", re.compile(r"runs/\w+")],
+    "supports": [None],
+    "weights": [_OWN_WEIGHTS],
+}
+
+_EXPORT: Fixed = {"bundle_root": ["@bundle_root"], "output_dir": ["@output_dir"]}
+_LUNGS = ["@lungs_bundle", "lungs", None]
+
+FIXED_ARGUMENTS: dict[str, Fixed] = {
+    "EpisodeSlices": {"cache_dir": ["@cache_dir"]},
+    "ExportBundle": _EXPORT,
+    "ExportFewShotBundle": _EXPORT,
+    "FindLungsd": {"bundle": _LUNGS},
+    "FlexibleUNet": {"pretrained": [False, None]},
+    "LoadSupportsd": {"supports": ["@supports", None]},
+    "Progress": {"log_dir": ["$str(@output_dir) + '/logs'"]},
+    "Resume": {"path": ["$str(@output_dir) + '/checkpoint.pt'"]},
+    "SaveFewShot": {"output_dir": ["@output_dir"]},
+    "SaveMask": {"output_dir": ["@output_dir"], "name": ["mask", re.compile(r"\w+")]},
+    "ScoreHandler": {"output_dir": ["@output_dir"]},
+    "SliceDataset": {"cache_dir": ["@cache_dir"]},
+    "SupportReader": {"lungs_bundle": _LUNGS},
+    "cases_in": {"inputs": ["@dataset_dir"]},
+    "list_entries": {"dataset_dir": ["@dataset_dir"]},
+    "load_datalist": {"dataset_dir": ["@dataset_dir"], "_mode_": [None, "callable"]},
+    "load_weights": {"path": ["@weights", _OWN_WEIGHTS]},
+    "start_few_shot": {"weights": ["@initial_weights", None]},
+    "start_from": {"weights": ["@initial_weights", None]},
+    "with_supports": {"cases": ["@dataset"], "pool": ["@pool"], "reader": ["@support_reader"]},
+}
+
+# Python's logging evaluates a handler's `class`, `args` and `kwargs`.
+LOGGING_LINE = re.compile(
+    r"|[#;].*|\[\w+\]|(format|datefmt) *=.*|(keys|level|handlers|qualname|propagate|formatter) *=[\w., ]*"
+    r"|class *= *StreamHandler|args *= *\(sys\.std(out|err),\)"
+)

@@ -1,0 +1,113 @@
+"""The one inference path: a bundle's own preprocessing, inferer and postprocessing."""
+
+import importlib
+import sys
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.bundle import ConfigParser
+from monai.transforms import Compose
+
+from lungseg_monai.bundle.locate import OWN_CODE, bundle_digest, find_bundle, model_info
+from lungseg_monai.core.errors import InputError
+
+Case = dict[str, Any]
+
+
+def apply(transforms: Compose, case: Mapping[str, Any]) -> Case:
+    """Like calling ``transforms``, but errors stay as they are: Compose wraps them, and logs the scan's details."""
+    for transform in transforms.transforms:
+        case = transform(case)
+    return dict(case)
+
+
+@torch.no_grad()
+def infer(
+    case: Mapping[str, Any],
+    *,
+    preprocessing: Compose,
+    inferer: Callable,
+    network: torch.nn.Module,
+    postprocessing: Compose,
+    device: torch.device | str,
+) -> Case:
+    """The case, with ``scan``, the upright ``mask``, and all else that the transforms add."""
+    case = apply(preprocessing, case)
+    case["pred"] = inferer(case["image"][None].to(device), network.to(device).eval())[0]
+    return apply(postprocessing, case)
+
+
+def literal(value: Any) -> dict[str, Any]:
+    """A config item that is ``value`` as it stands. MONAI would evaluate ``$`` and ``@`` in it, and rewrite ``#``."""
+    return {"_target_": lambda: value}
+
+
+@contextmanager
+def own_errors(config: Path) -> Iterator[None]:
+    """MONAI wraps whatever goes wrong in a config in several errors of its own."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None and not isinstance(cause, InputError):
+            cause = cause.__cause__
+        if isinstance(cause, InputError):
+            raise cause from None
+        reason = str(cause).partition("\n")[0]
+        raise InputError(f"{config}: failed ({reason}); correct it or its settings.") from error
+
+
+@contextmanager
+def _own_code(root: Path) -> Iterator[None]:
+    """Lets a config import its bundle's ``scripts`` as they are now. Only a trusted bundle can have any."""
+    if not any(root.glob(OWN_CODE)):
+        yield
+        return
+    for name in [name for name in sys.modules if name.partition(".")[0] == "scripts"]:
+        del sys.modules[name]  # Another bundle's, or this one's before it was changed.
+    importlib.invalidate_caches()
+    sys.path.insert(0, str(root))
+    # Python takes cached bytecode for current if its source has the same size and the same second.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = before
+        sys.path.remove(str(root))
+
+
+class Bundle:
+    """A bundle's inference config, loaded. ``overrides`` replace its settings."""
+
+    def __init__(self, root: Path, device: torch.device | str | None = None, **overrides: Any) -> None:
+        self.root, self.info = root, model_info(root)
+        self.parser = ConfigParser()
+        with _own_code(root), own_errors(root / "configs" / "inference.json"):
+            self.parser.read_config(root / "configs" / "inference.json")
+            self.parser.update(
+                {"bundle_root": literal(str(root)), **({"device": str(device)} if device else {}), **overrides}
+            )
+            self.parts = {
+                name: self.parser.get_parsed_content(name)
+                for name in ("preprocessing", "inferer", "network", "postprocessing", "device")
+            }
+        self.labels = {int(value): name for value, name in self.parser.get("labels", {}).items()}
+
+    def run(self, case: Mapping[str, Any]) -> Case:
+        """``case["image"]`` is a Scan or a path."""
+        return infer(case, **self.parts)
+
+
+def open_bundle(name_or_path: str | Path, device: torch.device | str | None = None, **overrides: Hashable) -> Bundle:
+    """A bundle that the caller has accepted, loaded once for as long as its weights, configs and code stay the same."""
+    root = find_bundle(name_or_path, trust=True)
+    return _open(root, str(device or ""), bundle_digest(root), **overrides)
+
+
+@lru_cache(maxsize=4)
+def _open(root: Path, device: str, digest: str, **overrides: Hashable) -> Bundle:
+    return Bundle(root, device, **overrides)

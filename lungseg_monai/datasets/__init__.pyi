@@ -1,0 +1,1 @@
+from .datalist import load_datalist as load_datalist

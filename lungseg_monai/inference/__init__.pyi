@@ -1,0 +1,13 @@
+from .engine import SaveFewShot as SaveFewShot
+from .engine import SaveMask as SaveMask
+from .engine import ScanEvaluator as ScanEvaluator
+from .engine import cases_in as cases_in
+from .few_shot_inferer import FewShotInferer as FewShotInferer
+from .find_lungs import FindLungsd as FindLungsd
+from .find_lungs import PredictLabeld as PredictLabeld
+from .inferer import SlabInferer as SlabInferer
+from .precision import default_device as default_device
+from .support_steps import FollowSupportsd as FollowSupportsd
+from .support_steps import LoadSupportsd as LoadSupportsd
+from .support_steps import PairSupportsd as PairSupportsd
+from .supports import SupportReader as SupportReader

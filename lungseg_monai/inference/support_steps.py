@@ -1,0 +1,123 @@
+"""The steps of a few-shot bundle that deal with supports."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+from torch.nn import functional as F
+
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.inference.few_shot_inferer import Guidance
+from lungseg_monai.inference.supports import Shot, Support, SupportReader, class_names, heights
+
+Entry = Support | Mapping[str, Any]
+
+
+class LoadSupportsd(Transform):
+    """Makes ``supports`` a list of ``Support``, and adds ``classes``, their names by value.
+
+    A case's own ``supports`` are ready ones, or entries for ``reader``; one with no ``image`` is of the case's scan.
+    The supports that are of the case's scan are also listed as ``own_supports``.
+
+    Args:
+        supports: pairs of an image's and a mask's path, for cases that have none. They are read once.
+    """
+
+    def __init__(self, reader: SupportReader, supports: Sequence[Sequence[str]] | None = None) -> None:
+        self.reader, self.pairs = reader, supports or ()
+        if any(isinstance(pair, str) or len(pair) != 2 for pair in self.pairs):
+            raise InputError(f"supports: is {supports}; give pairs, as in \"[['slice.png','mask.png']]\".")
+
+    @cached_property
+    def _defaults(self) -> list[Support]:
+        return [self.reader({"image": image, "mask": mask}) for image, mask in self.pairs]
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        case, scan = dict(data), data["scan"]
+        entries: Sequence[Entry] = case.get("supports") or self._defaults
+        if not entries:
+            raise InputError(f"{scan.name}: has no support; give at least one image with its mask.")
+        supports = [at if isinstance(at, Support) else self.reader({"image": scan, **at}) for at in entries]
+        own = [support for support in supports if support.is_of(scan)]
+        if own and "lungs" not in case:
+            case["lungs"] = own[0].lungs()
+        return {**case, "supports": supports, "own_supports": own, "classes": class_names(supports)}
+
+
+class PairSupportsd(Transform):
+    """Decides which shots guide each slab of ``image``, class by class, and attaches that for ``FewShotInferer``."""
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        slabs, frame, values = data["image"][0], data["frame"], list(data["classes"])
+        shots = [shot for support in data["supports"] for shot in support.shots]
+        levels = heights(data["scan"], frame.box)
+        levels = None if levels is None else frame.weights @ levels
+        weights = np.zeros((len(values), len(slabs), len(shots)), np.float32)
+        for row, value in zip(weights, values, strict=True):
+            holding = [at for at, shot in enumerate(shots) if value in shot.values]
+            row[:, holding] = pair_shots(slabs, levels, [shots[at] for at in holding])
+        guidance = Guidance(shots=shots, values=values, weights=torch.from_numpy(weights))
+        return {**data, "image": MetaTensor(data["image"], meta={"guidance": guidance})}
+
+
+class FollowSupportsd(Transform):
+    """Gives a restored ``mask`` the supports' label values, and puts back the slices of this scan that were outlined.
+
+    It adds ``warnings``, and drops ``frame``, by which other steps would take the channels for the label values.
+
+    Args:
+        confine: a class that has this share of its outlines in the lungs is looked for only there. None frees all.
+    """
+
+    def __init__(self, confine: float | None = 0.9) -> None:
+        self.confine = confine
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        case, mask, supports = dict(data), data["mask"], data["supports"]
+        drawn = sum((support.drawn for support in supports), Counter[int]())
+        in_lungs = sum((support.in_lungs for support in supports), Counter[int]())
+        inside = np.array([0, *case["classes"]], np.uint8)
+        outside = inside * [self.confine is None or in_lungs[at] < self.confine * drawn[at] for at in inside.tolist()]
+        for plane, lungs in zip(mask, case["lungs"], strict=True):
+            found = plane > 0
+            plane[found] = np.where(lungs[found], inside[plane[found]], outside[plane[found]])
+        outlined = [item for support in case["own_supports"] for item in support.outlines.planes.items()]
+        for z, _ in outlined:
+            mask[z] = 0
+        for z, plane in outlined:
+            np.copyto(mask[z], plane, where=plane > 0)
+        del case["frame"]
+        return {**case, "warnings": list(dict.fromkeys(line for support in supports for line in support.warnings))}
+
+
+_ALIKE_FOR_A_SLICE = 10
+_ALIKE_FOR_A_STACK = 2  # keeps a scan's time flat in the number of supports
+
+
+def pair_shots(slabs: torch.Tensor, heights: np.ndarray | None, shots: Sequence[Shot]) -> np.ndarray:
+    """Each shot's weight in each slab, (slabs, shots); a row adds up to 1.
+
+    A slab takes the nearest shot below and the nearest above in relative height, each by its nearness. Where either
+    side has no height, it takes those that look most like it.
+    """
+    weights = np.zeros((len(slabs), len(shots)))
+    levels = np.array([np.nan if heights is None or shot.height is None else shot.height for shot in shots])
+    placed, loose = np.flatnonzero(~np.isnan(levels)), np.flatnonzero(np.isnan(levels))
+    if heights is not None and placed.size:
+        steps, step_of, sharing = np.unique(levels[placed], return_inverse=True, return_counts=True)
+        nearness = np.stack([np.interp(heights, steps, row) for row in np.eye(len(steps))], axis=1)
+        weights[:, placed] = (nearness / sharing)[:, step_of]
+    if loose.size:
+        shown = torch.stack([shots[at].planes[0] for at in loose])
+        queries, supports = (F.adaptive_avg_pool2d(images, 12).flatten(1) for images in (slabs, shown))
+        distances = torch.cdist(queries, supports, p=1)
+        alike = distances.argsort(dim=1, stable=True)[
+            :, : _ALIKE_FOR_A_SLICE if len(slabs) == 1 else _ALIKE_FOR_A_STACK
+        ]
+        np.put_along_axis(weights, loose[alike.numpy()], 1 / alike.shape[1], axis=1)
+    return weights / weights.sum(axis=1, keepdims=True)

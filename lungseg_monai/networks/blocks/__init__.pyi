@@ -1,0 +1,11 @@
+from .aff import AFF as AFF
+from .cbr import CBR as CBR
+from .fefp import FEFP as FEFP
+from .ldc import LDC as LDC
+from .mpp import MPP as MPP
+from .pyconv import PyConv as PyConv
+from .rr import RR as RR
+from .rr import Recombination as Recombination
+from .rr import SegSE as SegSE
+from .sac import SAC as SAC
+from .ss_conv import SSConv as SSConv
