@@ -21,10 +21,10 @@ def main(folder: str, split: str, bundle: str = "infection") -> None:
     for entry in list_entries(Path(folder), split, "labels"):
         scan = read_scan(entry["image"], window=entry.get("window"))
         result, label = segmenter(scan), read_truth(entry, scan, segmenter.bundle.labels).label
-        classes = {} if UNKNOWN_CLASS in label else {name: [value] for value, name in result.labels.items()}
-        for name, values in {"infection": [*result.labels, UNKNOWN_CLASS], **classes}.items():
+        classes = {} if UNKNOWN_CLASS in label else {name: [value] for value, name in result.findings.labels.items()}
+        for name, values in {"infection": [*result.findings.labels, UNKNOWN_CLASS], **classes}.items():
             if true := scan.grid.slice_ml(np.isin(label, values)).sum():
-                rows[scan.kind, name].append(np.array(result.ranges[name]) / true)
+                rows[scan.kind, name].append(np.array(result.findings.ranges[name]) / true)
     for (kind, name), ratios in rows.items():
         low, high = np.array(ratios).T
         held = np.count_nonzero((low <= 1) & (high >= 1))

@@ -130,7 +130,7 @@ def main() -> None:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{processor[1] if processor else os.uname().machine}, {len(os.sched_getaffinity(0))} cores")
     print(f"load {os.getloadavg()[0]:.1f}, OMP_NUM_THREADS={os.environ.get('OMP_NUM_THREADS', 'unset')}", flush=True)
-    time_python("-c", "import monai, lungseg_monai.cohort.segment")  # Neither side pays for a cold disk cache.
+    time_python("-c", "import monai, lungseg_monai.cohort.calls")  # Neither side pays for a cold disk cache.
     with tempfile.TemporaryDirectory(prefix="lungseg-benchmark-") as scratch:
         benchmark = Benchmark(args, Path(scratch))
         for part in PARTS:

@@ -7,8 +7,9 @@ __version__ = "0.1.0"
 
 # Imported on first use: torch and MONAI take seconds, and `lungseg --help` needs neither.
 _CALLS = {
-    "segment": "lungseg_monai.cohort.segment",
-    "few_shot": "lungseg_monai.cohort.few_shot",
+    "segment": "lungseg_monai.cohort.calls",
+    "segment_image": "lungseg_monai.cohort.calls",
+    "few_shot": "lungseg_monai.cohort.calls",
     "InputError": "lungseg_monai.core.errors",
 }
 

@@ -81,11 +81,3 @@ def bundle_digest(bundle: Path) -> str:
     files = (path for part in ("configs/*", "models/*", OWN_CODE) for path in bundle.glob(part))
     checksums = {path.relative_to(bundle).as_posix(): checksum(path) for path in files if path.is_file()}
     return hashlib.sha256(json.dumps(checksums, sort_keys=True).encode()).hexdigest()
-
-
-def lungs_bundle_of(bundle: Path) -> Path:
-    """The lungs model that a bundle's config names. Only a trusted bundle can name another than the shipped one."""
-    with suppress(ValueError, KeyError, TypeError, InputError):  # Loading the bundle reports any fault.
-        config = json.loads((bundle / "configs" / "inference.json").read_bytes())
-        return find_bundle(config["lungs_bundle"], trust=True)
-    return find_bundle("lungs")

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from lungseg_monai.cohort.few_shot import FewShotJob, support_paths
+    from lungseg_monai.cohort.calls import support_paths
+    from lungseg_monai.cohort.job import Job
 
-    return run_job(FewShotJob(**job_options(args), supports=support_paths(args.support)), args, {"mask ml": "mask_ml"})
+    return run_job(Job(**job_options(args), supports=support_paths(args.support)), args, {"mask ml": "mask_ml"})

@@ -33,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from lungseg_monai.cohort.segment import SegmentJob
+    from lungseg_monai.cohort.job import Job
 
-    job = SegmentJob(
+    job = Job(
         **job_options(args),
         lungs_bundle=args.lungs_bundle,
         threshold=args.threshold,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lungseg_monai import __version__
-from lungseg_monai.cohort.job import Job, stage
+from lungseg_monai.cohort.job import Job, timed
 from lungseg_monai.cohort.outcome import Finish, explain
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.scan import Scan
@@ -84,7 +84,7 @@ def _load(job: Job, recipe: str) -> Callable[[Scan], Any]:
                 "machine. Install the same on every machine."
             )
         _loaded.clear()
-        with stage("loading models"):
+        with timed("loading models"):
             _loaded[key] = job.load()
     return _loaded[key]
 

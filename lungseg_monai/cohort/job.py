@@ -3,17 +3,21 @@
 import logging
 import os
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from lungseg_monai import __version__
-from lungseg_monai.bundle.locate import bundle_digest, find_bundle, lungs_bundle_of, shipped_names
+from lungseg_monai.bundle.locate import bundle_digest, shipped_names
 from lungseg_monai.cohort.receipt import digest
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import Result
 from lungseg_monai.core.scan import Scan
+from lungseg_monai.inference.locate import find_stages
+from lungseg_monai.reports.write import write_results
+from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.hounsfield import Pair, check_options
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.source import Source
@@ -22,38 +26,64 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job(ABC):
-    """A job travels to Dask workers, so its fields are plain values. Only ``load`` may import torch."""
+class Job:
+    """The options of `segment` or, with ``supports``, of `few-shot`.
 
-    command: ClassVar[str]
-    """Two commands never replace each other's results."""
+    A job travels to Dask workers, so its fields are plain values. Only ``load`` may import torch.
+    """
 
-    bundle: str | Path
+    bundle: str | Path = "infection"
     lungs_bundle: str | Path | None = None
+    supports: tuple[tuple[Path, Path], ...] = ()
     trust: bool = False
     device: str | None = None
     series: str | None = None
     window: Pair | None = None
     rescale: Pair | None = None
+    threshold: float | None = None
+    probabilities: bool = False
+    uncertainty: bool = False
 
     def __post_init__(self) -> None:
         check_options(self.window, self.rescale)
+        if self.threshold is not None and not 0 < self.threshold < 1:
+            raise InputError(f"The threshold is {self.threshold:g}. Give a probability between 0 and 1, such as 0.5.")
 
-    @abstractmethod
-    def depends_on(self) -> dict[str, Any]:
-        """What a result depends on besides its scan and the fields above, as JSON values. A change redoes it."""
+    @property
+    def command(self) -> str:
+        """Two commands never replace each other's results."""
+        return "few-shot" if self.supports else "segment"
 
-    @abstractmethod
-    def load(self) -> Callable[[Scan], Any]:
+    def stages(self) -> list[Path]:
+        """The folders of the job's bundles, each of which has passed the checks on a bundle from elsewhere."""
+        return find_stages(self.bundle, "mask" if self.supports else "infection", self.lungs_bundle, trust=self.trust)
+
+    def load(self) -> Callable[[Scan], Result]:
         """Load the models, once a process, and return what turns a scan into a result."""
+        from lungseg_monai.inference.segmenter import Segmenter
 
-    @abstractmethod
-    def write(self, result: Any, folder: Path, case: str) -> None:
+        first, *_, last = self.stages()
+        reading = {"series": self.series, "window": self.window, "rescale": self.rescale}
+        return Segmenter(
+            last,
+            lungs_bundle=first if self.lungs_bundle else None,
+            supports=[{"image": image, "mask": mask, **reading} for image, mask in self.supports] or None,
+            device=self.device,
+            threshold=self.threshold,
+            probabilities=self.probabilities,
+            uncertainty=self.uncertainty,
+        )
+
+    def read(self, source: Source) -> Scan:
+        return read_scan(source, series=self.series, window=self.window, rescale=self.rescale)
+
+    def write(self, result: Result, folder: Path, case: str) -> None:
         """Write a result into an empty folder, as files with ``report.json`` among them."""
+        write_results(result, folder, case=case)
 
     def other_inputs(self) -> list[Path]:
         """Files that the job reads besides the scans. A run never moves or replaces them."""
-        return []
+        return [path for pair in self.supports for path in pair]
 
     def portable(self) -> Self:
         """The same job for a process in another folder."""
@@ -63,25 +93,23 @@ class Job(ABC):
         }
         return replace(self, **paths)
 
-    def find_bundle(self) -> Path:
-        return find_bundle(self.bundle, trust=self.trust)
-
-    def find_lungs_bundle(self) -> Path | None:
-        return find_bundle(self.lungs_bundle, trust=self.trust) if self.lungs_bundle else None
-
-    def read(self, source: Source) -> Scan:
-        return read_scan(source, series=self.series, window=self.window, rescale=self.rescale)
+    def depends_on(self) -> dict[str, Any]:
+        """What a result depends on besides its scan and the models, as JSON values. A change redoes it."""
+        supports = [source for path in self.other_inputs() for source in find_cases([path], series=self.series)]
+        values = [None if pair is None else [float(value) for value in pair] for pair in (self.window, self.rescale)]
+        return {
+            "reading": [self.series, values],
+            "supports": [[str(source), source.fingerprint()] for source in supports],
+            "outputs": [self.threshold, self.probabilities, self.uncertainty],
+        }
 
     def recipe(self) -> str:
         """A digest of all that a result depends on besides its scan."""
-        values = [None if pair is None else [float(value) for value in pair] for pair in (self.window, self.rescale)]
-        bundle = self.find_bundle()
-        models = [bundle_digest(bundle), bundle_digest(self.find_lungs_bundle() or lungs_bundle_of(bundle))]
-        return digest([__version__, self.command, self.series, values, models, self.depends_on()])
+        return digest([__version__, self.command, [*map(bundle_digest, self.stages())], self.depends_on()])
 
 
 @contextmanager
-def stage(name: str) -> Iterator[None]:
+def timed(name: str) -> Iterator[None]:
     """Log how long a step takes, with nothing that names the case. Also a decorator."""
     start = time.perf_counter()
     yield

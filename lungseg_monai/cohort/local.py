@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
-from lungseg_monai.cohort.job import Job, stage
+from lungseg_monai.cohort.job import Job, timed
 from lungseg_monai.cohort.outcome import Ending, Finish, explain
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.source import Source
@@ -23,7 +23,7 @@ def run_locally(
     preload: Callable[[], None] | None,
 ) -> None:
     """At most three scans are held at once. The first is read while the models load."""
-    read = stage("reading")(job.read)
+    read = timed("reading")(job.read)
     compute = None
     with ThreadPoolExecutor(1, "lungseg-read") as reader, ThreadPoolExecutor(1, "lungseg-write") as writer:
         upcoming = reader.submit(read, sources[0])
@@ -51,10 +51,10 @@ def _refused(reading: Future[Scan]) -> bool:
 
 def _load(job: Job, preload: Callable[[], None] | None) -> Callable[[Scan], Any]:
     if preload is not None:
-        with stage("importing"):
+        with timed("importing"):
             preload()
-    with stage("loading models"):
-        return stage("inference")(job.load())
+    with timed("loading models"):
+        return timed("inference")(job.load())
 
 
 def _ending(job: Job, compute: Callable[[Scan], Any] | None, reading: Future[Scan], source: Source) -> Ending:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from lungseg_monai.cohort.cluster import run_on_cluster
-from lungseg_monai.cohort.job import Job, stage
+from lungseg_monai.cohort.job import Job, timed
 from lungseg_monai.cohort.local import run_locally
 from lungseg_monai.cohort.outcome import Ending, Outcome, explain
 from lungseg_monai.cohort.output import Output, open_output
@@ -42,7 +42,7 @@ def run_cohort(
     paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not paths:
         raise InputError("There are no inputs. Give at least one file or folder.")
-    with stage("finding cases"):
+    with timed("finding cases"):
         recipe = job.recipe()
         sources = find_cases(paths, series=job.series)
         wanted = _cases(job, recipe, sources)
@@ -101,7 +101,7 @@ def _finish(out: Output, case: Receipt, source: Source, ending: Ending) -> Outco
     if isinstance(ending, str):
         return out.fail(case, ending)
     try:
-        with stage("writing"):
+        with timed("writing"):
             return out.publish(case, ending)
     except Exception as error:
         return out.fail(case, explain(error, source))

@@ -65,4 +65,4 @@ class ModelPredictions:
         except InputError as error:  # leaving the case out would flatter the model
             note = f"The model refused {entry['name']}, which counts as an empty mask. {error}"
             return Prediction(mask=np.zeros(scan.hu.shape, np.uint8), note=note)
-        return Prediction(mask=result.infection, probabilities=result.probabilities, lungs=result.lungs)
+        return Prediction(mask=result.infection, probabilities=result.findings.probabilities, lungs=result.lungs)

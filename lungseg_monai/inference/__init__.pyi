@@ -3,10 +3,13 @@ from .engine import SaveMask as SaveMask
 from .engine import ScanEvaluator as ScanEvaluator
 from .engine import cases_in as cases_in
 from .few_shot_inferer import FewShotInferer as FewShotInferer
-from .find_lungs import FindLungsd as FindLungsd
-from .find_lungs import PredictLabeld as PredictLabeld
 from .inferer import SlabInferer as SlabInferer
+from .pipeline import FindLungsd as FindLungsd
+from .pipeline import Pipeline as Pipeline
+from .pipeline import PredictLabeld as PredictLabeld
+from .pipeline import Stage as Stage
 from .precision import default_device as default_device
+from .segmenter import Segmenter as Segmenter
 from .support_steps import FollowSupportsd as FollowSupportsd
 from .support_steps import LoadSupportsd as LoadSupportsd
 from .support_steps import PairSupportsd as PairSupportsd

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from monai.config import KeysCollection
 from monai.data import MetaTensor
-from monai.transforms import Transform
 from torch.nn import functional as F
 
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.inference.few_shot_inferer import Guidance
 from lungseg_monai.inference.supports import Shot, Support, SupportReader, class_names, heights
+from lungseg_monai.transforms.load import CaseTransform
 
 Entry = Support | Mapping[str, Any]
 
 
-class LoadSupportsd(Transform):
+class LoadSupportsd(CaseTransform):
     """Makes ``supports`` a list of ``Support``, and adds ``classes``, their names by value.
 
     A case's own ``supports`` are ready ones, or entries for ``reader``; one with no ``image`` is of the case's scan.
@@ -28,7 +29,14 @@ class LoadSupportsd(Transform):
         supports: pairs of an image's and a mask's path, for cases that have none. They are read once.
     """
 
-    def __init__(self, reader: SupportReader, supports: Sequence[Sequence[str]] | None = None) -> None:
+    def __init__(
+        self,
+        keys: KeysCollection = "supports",
+        *,
+        reader: SupportReader,
+        supports: Sequence[Sequence[str]] | None = None,
+    ) -> None:
+        super().__init__(keys)
         self.reader, self.pairs = reader, supports or ()
         if any(isinstance(pair, str) or len(pair) != 2 for pair in self.pairs):
             raise InputError(f"supports: is {supports}; give pairs, as in \"[['slice.png','mask.png']]\".")
@@ -39,21 +47,24 @@ class LoadSupportsd(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         case, scan = dict(data), data["scan"]
-        entries: Sequence[Entry] = case.get("supports") or self._defaults
+        entries: Sequence[Entry] = case.get(self.key) or self._defaults
         if not entries:
             raise InputError(f"{scan.name}: has no support; give at least one image with its mask.")
         supports = [at if isinstance(at, Support) else self.reader({"image": scan, **at}) for at in entries]
         own = [support for support in supports if support.is_of(scan)]
         if own and "lungs" not in case:
-            case["lungs"] = own[0].lungs()
+            case["lungs"] = own[0].lungs().voxels
         return {**case, "supports": supports, "own_supports": own, "classes": class_names(supports)}
 
 
-class PairSupportsd(Transform):
+class PairSupportsd(CaseTransform):
     """Decides which shots guide each slab of ``image``, class by class, and attaches that for ``FewShotInferer``."""
 
+    def __init__(self, keys: KeysCollection = "image") -> None:
+        super().__init__(keys)
+
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        slabs, frame, values = data["image"][0], data["frame"], list(data["classes"])
+        slabs, frame, values = data[self.key][0], data["frame"], list(data["classes"])
         shots = [shot for support in data["supports"] for shot in support.shots]
         levels = heights(data["scan"], frame.box)
         levels = None if levels is None else frame.weights @ levels
@@ -62,23 +73,24 @@ class PairSupportsd(Transform):
             holding = [at for at, shot in enumerate(shots) if value in shot.values]
             row[:, holding] = pair_shots(slabs, levels, [shots[at] for at in holding])
         guidance = Guidance(shots=shots, values=values, weights=torch.from_numpy(weights))
-        return {**data, "image": MetaTensor(data["image"], meta={"guidance": guidance})}
+        return {**data, self.key: MetaTensor(data[self.key], meta={"guidance": guidance})}
 
 
-class FollowSupportsd(Transform):
+class FollowSupportsd(CaseTransform):
     """Gives a restored ``mask`` the supports' label values, and puts back the slices of this scan that were outlined.
 
-    It adds ``warnings``, and drops ``frame``, by which other steps would take the channels for the label values.
+    It adds ``warnings`` and ``facts``. It drops ``frame``, by which other steps would take the channels for the values.
 
     Args:
         confine: a class that has this share of its outlines in the lungs is looked for only there. None frees all.
     """
 
-    def __init__(self, confine: float | None = 0.9) -> None:
+    def __init__(self, keys: KeysCollection = "mask", confine: float | None = 0.9) -> None:
+        super().__init__(keys)
         self.confine = confine
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        case, mask, supports = dict(data), data["mask"], data["supports"]
+        case, mask, supports = dict(data), data[self.key], data["supports"]
         drawn = sum((support.drawn for support in supports), Counter[int]())
         in_lungs = sum((support.in_lungs for support in supports), Counter[int]())
         inside = np.array([0, *case["classes"]], np.uint8)
@@ -92,7 +104,9 @@ class FollowSupportsd(Transform):
         for z, plane in outlined:
             np.copyto(mask[z], plane, where=plane > 0)
         del case["frame"]
-        return {**case, "warnings": list(dict.fromkeys(line for support in supports for line in support.warnings))}
+        warnings = list(dict.fromkeys(line for support in supports for line in support.warnings))
+        facts = {"support_slices": sum(len(at.shots) for at in supports), "own_slices": len({z for z, _ in outlined})}
+        return {**case, "warnings": warnings, "facts": facts}
 
 
 _ALIKE_FOR_A_SLICE = 10

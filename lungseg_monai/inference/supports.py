@@ -11,9 +11,10 @@ import numpy as np
 import torch
 
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import LUNG_LABELS, LabelMap, ModelInfo
 from lungseg_monai.core.scan import LUNG_WINDOW, Scan
-from lungseg_monai.inference.find_lungs import FindLungsd
 from lungseg_monai.inference.outlines import Outlines, read_outlines
+from lungseg_monai.inference.pipeline import Device, lungs_pipeline
 from lungseg_monai.transforms.crop import lung_box
 from lungseg_monai.transforms.frame import Box, Frame
 from lungseg_monai.transforms.load import LoadScand
@@ -53,13 +54,15 @@ class Support:
     shape: tuple[int, ...]
     digest: bytes
     lung_bits: np.ndarray
+    lungs_model: ModelInfo | None
 
     def is_of(self, scan: Scan) -> bool:
         """By the voxels, so that the scan is known again under any name and in any format."""
         return scan.hu.shape == self.shape and _digest(scan, self.outlines.planes) == self.digest
 
-    def lungs(self) -> np.ndarray:
-        return np.unpackbits(self.lung_bits, count=np.prod(self.shape)).reshape(self.shape)
+    def lungs(self) -> LabelMap:
+        either, left = np.unpackbits(self.lung_bits, axis=1, count=np.prod(self.shape)).reshape(2, *self.shape)
+        return LabelMap(voxels=either + left, labels=LUNG_LABELS, model=self.lungs_model)
 
 
 def _digest(scan: Scan, indices: Iterable[int]) -> bytes:
@@ -82,15 +85,17 @@ class SupportReader:
     """
 
     def __init__(
-        self, size: Sequence[int], slab_mm: float, lungs_bundle: str = "lungs", device: torch.device | str | None = None
+        self, size: Sequence[int], slab_mm: float, lungs_bundle: str | None = None, device: Device = None
     ) -> None:
         self.size, self.slab_mm = (size[0], size[1]), slab_mm
-        self.find_lungs = FindLungsd(lungs_bundle, device)
+        self.lungs_bundle, self.device = lungs_bundle, device
 
     def __call__(self, entry: Mapping[str, Any]) -> Support:
         case = LoadScand()(entry)
         scan, outlines = case["scan"], read_outlines(case["mask"], case["scan"])
-        lungs = self.find_lungs(case)["lungs"]
+        given = {"lungs": LabelMap(voxels=case["lungs"], labels=LUNG_LABELS, origin="file")} if "lungs" in case else {}
+        found = lungs_pipeline(self.lungs_bundle, self.device)(scan, given).maps["lungs"]
+        lungs = found.voxels
         box = lung_box(lungs)
         inside = {z: plane[box[1:]] for z, plane in outlines.planes.items() if box[0].start <= z < box[0].stop}
         drawn, seen = _count(outlines.planes.values()), _count(inside.values())
@@ -111,7 +116,8 @@ class SupportReader:
             ],
             shape=scan.hu.shape,
             digest=_digest(scan, outlines.planes),
-            lung_bits=np.packbits(lungs),
+            lung_bits=np.stack([np.packbits(lungs), np.packbits(lungs == 2)]),
+            lungs_model=found.model,
         )
 
     def _shot(self, scan: Scan, box: Box, z: int, labels: np.ndarray) -> Shot:

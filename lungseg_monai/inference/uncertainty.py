@@ -1,10 +1,14 @@
 """How sure the model is: probability and entropy maps, and a range for each volume."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import entr
+
+from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.result import LabelMap
 
 RANGE_PROBABILITIES = (0.97, 0.03)
 """A volume's range runs from the voxels that are at least this likely to those that are at least that likely."""
@@ -34,10 +38,14 @@ def entropy_map(probability: np.ndarray) -> np.ndarray:
     return np.rint((entr(levels) + entr(1 - levels)) / np.log(2) * 255).astype(np.uint8)[probability]
 
 
-def volume_range(case: Mapping[str, Any], probability: np.ndarray, found: np.ndarray) -> tuple[float, float]:
-    """The range of one volume. It always holds the volume of ``found``, the mask that is reported."""
-    sure, possible = (255 * level for level in RANGE_PROBABILITIES)
-    slice_ml = case["scan"].grid.slice_ml
-    return float(slice_ml(found & (probability >= sure)).sum()), float(
-        slice_ml(found | (probability >= possible)).sum()
-    )
+def with_uncertainty(found: LabelMap, name: str, maps: Mapping[str, np.ndarray], grid: Grid) -> LabelMap:
+    """The map with its entropy, and a range for its whole volume, under ``name``, and for each class's."""
+    whole = infection_probability(maps)
+    ranges = {label: _range(maps[label], found.voxels == value, grid) for value, label in found.labels.items()}
+    return replace(found, uncertainty=entropy_map(whole), ranges=ranges | {name: _range(whole, found.voxels > 0, grid)})
+
+
+def _range(probability: np.ndarray, found: np.ndarray, grid: Grid) -> tuple[float, float]:
+    """It always holds the volume of ``found``, the mask that is reported."""
+    sure, possible = (probability >= 255 * level for level in RANGE_PROBABILITIES)
+    return float(grid.slice_ml(found & sure).sum()), float(grid.slice_ml(found | possible).sum())

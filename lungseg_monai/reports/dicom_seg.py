@@ -8,7 +8,7 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
-from lungseg_monai.core.result import Segmentation
+from lungseg_monai.core.result import Result
 from lungseg_monai.reports.dicom_frames import set_frames
 from lungseg_monai.reports.dicom_segments import Segment
 from lungseg_monai.reports.dicom_source import (
@@ -24,7 +24,7 @@ from lungseg_monai.reports.dicom_stack import even_stack
 _SERIES_NUMBER = 9001
 
 
-def write_seg(result: Segmentation, segments: Sequence[Segment], path: Path) -> Dataset:
+def write_seg(result: Result, segments: Sequence[Segment], path: Path) -> Dataset:
     """Returns what was written, less its pixels."""
     scan, sources = result.scan, planes(result.scan)
     stack = even_stack(scan, {"lungs": result.lungs, "infection": result.infection})

@@ -8,7 +8,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from lungseg_monai.core.colours import Colour, label_colours
-from lungseg_monai.core.result import LUNG_LABELS, ModelInfo, Segmentation
+from lungseg_monai.core.result import LUNG_LABELS, ModelInfo, Result
 from lungseg_monai.reports.dicom_source import short_text
 from lungseg_monai.reports.measurements import SIDES
 from lungseg_monai.reports.summary import Report
@@ -54,7 +54,7 @@ class Segment:
         return self.kind == self.site
 
 
-def list_segments(result: Segmentation, report: Report) -> list[Segment]:
+def list_segments(result: Result, report: Report) -> list[Segment]:
     """The right and the left lung, and then the classes of infection, which overlap them."""
     lungs = [
         Segment(
@@ -72,17 +72,17 @@ def list_segments(result: Segmentation, report: Report) -> list[Segment]:
     ]
     findings = [
         Segment(
-            name=result.labels[value],
+            name=result.findings.labels[value],
             label_map="infection",
             value=value,
             colour=colour,
             model=result.models["infection"],
-            kind=_FINDINGS.get(result.labels[value], codes.SCT.Lesion),
+            kind=_FINDINGS.get(result.findings.labels[value], codes.SCT.Lesion),
             site=codes.SCT.Lung,
             side=codes.SCT.Bilateral,
-            figures=_figures(report, only=result.labels[value]),
+            figures=_figures(report, only=result.findings.labels[value]),
         )
-        for value, colour in label_colours(result.labels).items()
+        for value, colour in label_colours(result.findings.labels).items()
     ]
     return lungs + findings
 

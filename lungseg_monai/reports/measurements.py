@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lungseg_monai.core.grid import Grid
-from lungseg_monai.core.result import Segmentation
+from lungseg_monai.core.result import Result
 
 SIDES = ("right", "left")
 ZONES = ("upper", "middle", "lower")
@@ -95,21 +95,21 @@ def _rounded(figure: float) -> float:
     return max(round(float(figure), 2), 0.01) if figure > 0 else 0.0
 
 
-def measure(result: Segmentation) -> Measurements:
+def measure(result: Result) -> Measurements:
     grid, box = result.scan.grid, _box(result.lungs)
     lungs, infection = result.lungs[box], result.infection[box]
-    volumes = np.zeros((len(SIDES), len(result.lungs), 1 + len(result.labels)))
+    volumes = np.zeros((len(SIDES), len(result.lungs), 1 + len(result.findings.labels)))
     region = np.zeros(result.lungs.shape, bool)  # Only its pages inside the box are ever written.
     for side in range(len(SIDES)):
         inside = lungs == side + 1
         region[box] = inside
         volumes[side, :, 0] = grid.slice_ml(region)
-        for column, value in enumerate(result.labels, 1):
+        for column, value in enumerate(result.findings.labels, 1):
             np.equal(infection, value, out=region[box])
             region[box] &= inside
             volumes[side, :, column] = grid.slice_ml(region)
     edges = _cut_edges(result.lungs, box) if len(result.lungs) > 1 else ()
-    return Measurements(grid=grid, labels=result.labels, volumes=volumes, box=box, cut_edges=edges)
+    return Measurements(grid=grid, labels=result.findings.labels, volumes=volumes, box=box, cut_edges=edges)
 
 
 def _box(lungs: np.ndarray) -> Box:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lungseg_monai.core.colours import LUNG_OUTLINE, css, label_colours
-from lungseg_monai.core.result import Segmentation
+from lungseg_monai.core.result import Result
 from lungseg_monai.core.scan import LUNG_WINDOW, Scan
 from lungseg_monai.reports.measurements import LEVELS, Measurements, percent
 from lungseg_monai.reports.summary import Report
@@ -38,10 +38,12 @@ class Level:
 
 
 class Page:
-    def __init__(self, result: Segmentation, measured: Measurements, report: Report) -> None:
+    def __init__(self, result: Result, measured: Measurements, report: Report) -> None:
         self.report, self.measured = report, measured
         self.views = Views(result, measured)
-        self.colours = {result.labels[value]: css(rgb) for value, rgb in label_colours(result.labels).items()}
+        self.colours = {
+            result.findings.labels[value]: css(rgb) for value, rgb in label_colours(result.findings.labels).items()
+        }
         self.legend = {capital(name): colour for name, colour in self.colours.items()} | {"Lung": css(LUNG_OUTLINE)}
         self.identity = {"Case": report["case"]} | _patient(result.scan)
         self.coronal: View | None = None if measured.single_slice else self.views.coronal()

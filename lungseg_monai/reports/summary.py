@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from lungseg_monai import __version__
-from lungseg_monai.core.result import Segmentation
+from lungseg_monai.core.result import Result
 from lungseg_monai.reports.measurements import LEVELS, SIDES, ZONES, Measurements, percent
 
 FORMAT_VERSION = 1
@@ -14,7 +14,7 @@ NOTICE = "Not a medical device. For research only: check the outlines against th
 Report = dict[str, Any]
 
 
-def summarise(result: Segmentation, measured: Measurements, case: str) -> Report:
+def summarise(result: Result, measured: Measurements, case: str) -> Report:
     by_side = measured.volumes.sum(axis=1)
     by_zone = measured.zones()
 
@@ -34,9 +34,40 @@ def summarise(result: Segmentation, measured: Measurements, case: str) -> Report
         "zones": zones(by_zone.sum(axis=0)),
         "apex_to_base": None if measured.single_slice else _apex_to_base(measured),
         "ranges": _ranges(result, measured),
-        "labels": {str(value): name for value, name in result.labels.items()},
+        "labels": {str(value): name for value, name in result.findings.labels.items()},
+        **_provenance(result),
+    }
+
+
+def summarise_mask(result: Result, case: str) -> Report:
+    """The report of findings that are not infection: the volume of each class."""
+    grid, found = result.scan.grid, result.findings
+    volumes = {value: grid.slice_ml(found.voxels == value) for value in found.labels}
+    classes = {
+        found.labels[value]: {
+            "value": value,
+            "ml": round(float(slices.sum()), 2) if grid.measured else None,
+            "slices": int((slices > 0).sum()),
+        }
+        for value, slices in volumes.items()
+    }
+    missed = [f"Nothing like {name} was found." for name, figures in classes.items() if not figures["slices"]]
+    return {
+        "format_version": FORMAT_VERSION,
+        "case": case,
+        "mask_ml": round(sum(float(slices.sum()) for slices in volumes.values()), 2) if grid.measured else None,
+        "classes": classes,
+        "warnings": [*missed, *result.scan.warnings],
+        **_provenance(result),
+    }
+
+
+def _provenance(result: Result) -> Report:
+    roles = {"mask": "few_shot"}
+    return {
+        **result.findings.facts,
         "series": result.scan.series,
-        "models": {role: asdict(model) for role, model in result.models.items()},
+        "models": {roles.get(name, name): asdict(model) for name, model in result.models.items()},
         "software": {"name": SOFTWARE, "version": __version__},
         "notice": NOTICE,
     }
@@ -52,8 +83,8 @@ def _apex_to_base(measured: Measurements) -> dict[str, Any]:
     }
 
 
-def _ranges(result: Segmentation, measured: Measurements) -> dict[str, Any] | None:
-    if result.ranges is None:
+def _ranges(result: Result, measured: Measurements) -> dict[str, Any] | None:
+    if result.findings.ranges is None:
         return None
     lung = measured.volumes[:, :, 0].sum()
     return {
@@ -61,7 +92,7 @@ def _ranges(result: Segmentation, measured: Measurements) -> dict[str, Any] | No
             "ml": [measured.ml(bound) for bound in bounds] if measured.grid.measured else None,
             "percent": [percent(bound, lung) for bound in bounds],
         }
-        for name, bounds in result.ranges.items()
+        for name, bounds in result.findings.ranges.items()
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from lungseg_monai.core.colours import LUNG_OUTLINE, label_colours
-from lungseg_monai.core.result import Segmentation
+from lungseg_monai.core.result import Result
 from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.reports.measurements import SIDES, ZONES, Measurements
 
@@ -38,14 +38,14 @@ class View:
 
 
 class Views:
-    def __init__(self, result: Segmentation, measured: Measurements) -> None:
+    def __init__(self, result: Result, measured: Measurements) -> None:
         self._result, self._measured = result, measured
         self._crop, self._lengths = zip(*(self._span(axis) for axis in range(3)), strict=True)
         every_hu = np.arange(2**16, dtype=np.uint16).view(np.int16)
         self._window = np.interp(every_hu, LUNG_WINDOW, (0, 255)).round().astype(np.uint8)
         self._fills = np.zeros(256, np.uint8)
         self._palette = [0, 0, 0, 0, *LUNG_OUTLINE, 255, 255, 255, 255, 255]
-        for index, (value, colour) in enumerate(label_colours(result.labels).items()):
+        for index, (value, colour) in enumerate(label_colours(result.findings.labels).items()):
             self._fills[value] = _FIRST_CLASS + 2 * index
             self._palette += [*colour, _FILL_OPACITY, *colour, 255]
 

@@ -5,23 +5,35 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lungseg_monai.core.result import LUNG_LABELS, Segmentation
+from lungseg_monai.core.result import Result
 from lungseg_monai.reports.dicom_source import unfit_as_source
 from lungseg_monai.reports.html_report import write_html
 from lungseg_monai.reports.measurements import measure
 from lungseg_monai.reports.page import Page
-from lungseg_monai.reports.summary import Report, summarise
+from lungseg_monai.reports.summary import Report, summarise, summarise_mask
 from lungseg_monai.scans.write import write_map, write_mask
 
 
-def write_results(result: Segmentation, folder: Path, *, case: str | None = None) -> Report:
+def write_results(result: Result, folder: Path, *, case: str | None = None) -> Report:
     """Write a case's files into an existing folder, and return the content of ``report.json``, which comes last.
 
     Args:
         case: what the reports call the case; the scan's name by default.
     """
+    case = case or result.scan.name
+    if "infection" in result.maps:
+        report = _write_all(result, folder, case)
+    else:
+        _write_arrays(result, folder)
+        report = summarise_mask(result, case)
+    text = json.dumps(report, indent=2, allow_nan=False)
+    (folder / "report.json").write_text(text + "\n", encoding="utf-8")
+    return json.loads(text)
+
+
+def _write_all(result: Result, folder: Path, case: str) -> Report:
     measured = measure(result)
-    report = summarise(result, measured, case or result.scan.name)
+    report = summarise(result, measured, case)
     has_dicom = result.scan.kind == "dicom"
     if has_dicom and (cause := unfit_as_source(result.scan)):
         has_dicom = False
@@ -36,12 +48,10 @@ def write_results(result: Segmentation, folder: Path, *, case: str | None = None
         _write_documents(result, page, folder, dicom=has_dicom)
         for job in jobs:
             job.result()
-    text = json.dumps(report, indent=2, allow_nan=False)
-    (folder / "report.json").write_text(text + "\n", encoding="utf-8")
-    return json.loads(text)
+    return report
 
 
-def _write_documents(result: Segmentation, page: Page, folder: Path, *, dicom: bool) -> None:
+def _write_documents(result: Result, page: Page, folder: Path, *, dicom: bool) -> None:
     # Imported here, so that the other thread works meanwhile and other inputs do not pay for highdicom.
     from lungseg_monai.reports.pdf_report import write_pdf
 
@@ -56,13 +66,13 @@ def _write_documents(result: Segmentation, page: Page, folder: Path, *, dicom: b
         write_sr(result.scan, page.report, segments, seg, folder / "sr.dcm")
 
 
-def _write_arrays(result: Segmentation, folder: Path) -> None:
+def _write_arrays(result: Result, folder: Path) -> None:
     grid = result.scan.grid
-    write_mask(result.lungs, grid, folder / "lungs", LUNG_LABELS)
-    write_mask(result.infection, grid, folder / "infection", result.labels)
-    if result.probabilities is not None:
-        for value, name in result.labels.items():
+    for name, found in result.maps.items():
+        write_mask(found.voxels, grid, folder / name, found.labels)
+    if result.findings.probabilities is not None:
+        for value, name in result.findings.labels.items():
             stem = folder / "_".join(["probability", str(value), *re.findall("[a-z0-9]+", name.lower()[:40])])
-            write_map(result.probabilities[name], grid, stem, f"probability of {name}")
-    if result.uncertainty is not None:
-        write_map(result.uncertainty, grid, folder / "uncertainty", "entropy of infected or not, in bits")
+            write_map(result.findings.probabilities[name], grid, stem, f"probability of {name}")
+    if result.findings.uncertainty is not None:
+        write_map(result.findings.uncertainty, grid, folder / "uncertainty", "entropy of infected or not, in bits")

@@ -6,10 +6,12 @@ from pathlib import Path
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.dicom.read import read_dicom
+from lungseg_monai.scans.files import File
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.hounsfield import Pair, check_options, compose, to_hounsfield
 from lungseg_monai.scans.picture import read_picture
 from lungseg_monai.scans.source import Source
+from lungseg_monai.scans.volume import Volume
 from lungseg_monai.scans.volume_files import read_volume
 
 
@@ -35,7 +37,8 @@ def read_scan(
     elif source.files[0].format == "picture":
         scan = read_picture(source.files[0], name=source.name, window=window, rescale=rescale)
     else:
-        scan = _read_volume(source, window, rescale)
+        file = source.files[0]
+        scan = scan_of(read_volume(file), source.name, window=window, rescale=rescale, file=file)
     told = {} if rescale is None else {"rescale": list(rescale)}
     return replace(scan, series=scan.series | told, warnings=scan.warnings + source.warnings)
 
@@ -50,16 +53,12 @@ def _only_case(path: str | Path) -> Source:
     return first
 
 
-def _read_volume(source: Source, window: Pair | None, rescale: Pair | None) -> Scan:
-    file = source.files[0]
-    volume = read_volume(file)
-    upright = volume.grid.to_upright(volume.stored)
-    hu, warnings = to_hounsfield(file, upright, scaling=compose(volume.scaling, rescale), window=window, in_place=True)
-    return Scan(
-        name=source.name,
-        kind="volume",
-        hu=hu,
-        grid=volume.grid,
-        series={"format": volume.format},
-        warnings=volume.warnings + warnings,
-    )
+def scan_of(
+    volume: Volume, name: str, *, window: Pair | None = None, rescale: Pair | None = None, file: File | None = None
+) -> Scan:
+    """A volume as a checked scan. Its voxels are left as they are, unless they have just been read from ``file``."""
+    check_options(window, rescale)
+    upright, scaling = volume.grid.to_upright(volume.stored), compose(volume.scaling, rescale)
+    hu, warnings = to_hounsfield(file or name, upright, scaling=scaling, window=window, in_place=file is not None)
+    series = {"format": volume.format}
+    return Scan(name=name, kind="volume", hu=hu, grid=volume.grid, series=series, warnings=volume.warnings + warnings)

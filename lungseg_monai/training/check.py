@@ -12,7 +12,7 @@ from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import LUNG_LABELS, UNKNOWN_CLASS
 from lungseg_monai.datasets.layouts import Entry, read_layout
 from lungseg_monai.evaluation.case import values_in
-from lungseg_monai.inference.find_lungs import FindLungsd
+from lungseg_monai.inference.pipeline import FindLungsd
 from lungseg_monai.scans.classes import read_classes
 from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.scans.read import read_scan

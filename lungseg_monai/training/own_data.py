@@ -12,7 +12,7 @@ from lungseg_monai.bundle.locate import model_info
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS
 from lungseg_monai.datasets.datalist import load_datalist
-from lungseg_monai.inference.find_lungs import FindLungsd
+from lungseg_monai.inference.pipeline import FindLungsd
 from lungseg_monai.scans.masks import tells_classes_apart
 from lungseg_monai.training.card import OWN_LICENCE, figures_table, model_card, verdict
 from lungseg_monai.training.check import check_data_set
@@ -109,8 +109,8 @@ def _read_cases(
     steps = _read_config(source, "inference")["postprocessing"]["transforms"]
     confined = any(step.get("inside") for step in steps) and {*labels.values()} - {*INFECTION_LABELS.values()}
     device = config["device"] if isinstance(config["device"], str) else None
-    load_label = LoadLabeld(labels, config["label_map"])
-    find_lungs = FindLungsd(config["lungs_bundle"], device) if confined else None
+    load_label = LoadLabeld(labels=labels, label_map=config["label_map"])
+    find_lungs = FindLungsd(bundle=config["lungs_bundle"], device=device) if confined else None
     found = check_data_set(data, label=kind, load_label=load_label, reading=reading, find_lungs=find_lungs)
     extra = {key: value for key, value in reading.items() if value}
     if len(labels) > 1 and not tells_classes_apart(found, load_label.labels):

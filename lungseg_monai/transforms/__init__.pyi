@@ -23,6 +23,6 @@ from .pleura import RandPleuraBatchd as RandPleuraBatchd
 from .remap import RandRemap as RandRemap
 from .remap import RandRemapd as RandRemapd
 from .restore import RestoreMaskd as RestoreMaskd
+from .restore import SmoothSlabsd as SmoothSlabsd
 from .scanner import RandScannerBatchd as RandScannerBatchd
-from .smooth import SmoothSlabsd as SmoothSlabsd
 from .warp import RandWarpBatchd as RandWarpBatchd

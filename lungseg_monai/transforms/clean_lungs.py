@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import Transform
+from monai.config import KeysCollection
 from scipy import ndimage
+
+from lungseg_monai.transforms.load import CaseTransform
 
 _WHOLE_SLABS = 8  # in fewer, a lung near the diaphragm may truly be in pieces
 
@@ -28,15 +30,18 @@ def _strays(found: np.ndarray, is_right: np.ndarray) -> np.ndarray:
     return found & ~kept[parts]
 
 
-class CleanLungsd(Transform):
+class CleanLungsd(CaseTransform):
     """In ``pred``, probabilities (background, right, left), removes strays and mends islands of the wrong side."""
 
+    def __init__(self, keys: KeysCollection = "pred") -> None:
+        super().__init__(keys)
+
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        _, right, left = planes = data["pred"].cpu().numpy().copy()
+        _, right, left = planes = data[self.key].cpu().numpy().copy()
         found, is_right, whole = right + left > 0.5, right > left, len(right) >= _WHOLE_SLABS
         strays = _strays(found, is_right) if whole else _minor_parts(found, 0.01)
         planes[:, strays], found[strays] = [[1], [0], [0]], False
         if whole:
             islands = _minor_parts(found & is_right, 0.1) | _minor_parts(found & ~is_right, 0.1)
             planes[1:, islands] = planes[:0:-1, islands]
-        return {**data, "pred": torch.from_numpy(planes)}
+        return {**data, self.key: torch.from_numpy(planes)}

@@ -1,15 +1,18 @@
 """A scan becomes a network's input: the slabs of the box that holds the body or the lungs."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from monai.transforms import Transform
+from monai.config import KeysCollection
 from scipy import ndimage
 
-from lungseg_monai.core.scan import LUNG_WINDOW
+from lungseg_monai.core.result import LUNG_LABELS
+from lungseg_monai.core.scan import LUNG_WINDOW, Scan
 from lungseg_monai.transforms.frame import Box, Frame, bounding_box
+from lungseg_monai.transforms.load import CaseTransform
 
 _TISSUE_HU = -500
 _SMALL_ADULT_MM = 280  # the width of the box around the body
@@ -29,59 +32,101 @@ def body_box(hu: np.ndarray) -> Box:
     return slice(0, len(hu)), *bounding_box(thick, margin=0.08)[1:]
 
 
-class CropSlabsd(Transform):
-    """Turns ``scan`` into ``image``, (1, slabs, rows, columns) in 0..1, and records the way back as ``frame``.
+class _Cropd(CaseTransform):
+    """Turns ``scan`` into a network's input in 0..1, and records the way back as ``frame``."""
+
+    def __init__(
+        self, keys: KeysCollection, around: Literal["body", "lungs"], masks: Sequence[str], label_key: str | None
+    ) -> None:
+        super().__init__(keys)
+        self.around, self.masks, self.label_key = around, masks, label_key
+
+    @abstractmethod
+    def frame(self, scan: Scan, box: Box) -> Frame: ...
+
+    def channels(self, slabs: torch.Tensor) -> list[torch.Tensor]:
+        return [slabs]
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        case, scan = dict(data), data["scan"]
+        if case.get("cropped"):
+            slices, rows, columns = scan.hu.shape
+            box = (slice(0, slices), slice(0, rows), slice(0, columns))
+        else:
+            box = body_box(scan.hu) if self.around == "body" else lung_box(case["lungs"])
+        case["frame"] = frame = self.frame(scan, box)
+        masks = [frame.sample(_mask(case, name)) for name in self.masks]
+        case[self.key] = torch.stack([*self.channels(frame.sample(scan.hu, limits=LUNG_WINDOW)), *masks])
+        if self.label_key in case:
+            case[self.label_key] = frame.sample_labels(case[self.label_key])[None]
+        # MONAI Label reads the result's size and place from here.
+        case[f"{self.key}_meta_dict"] = {"spatial_shape": scan.grid.shape, "original_affine": scan.grid.affine}
+        return case
+
+
+def _mask(case: Mapping[str, Any], name: str) -> np.ndarray:
+    sides = {side: value for value, side in LUNG_LABELS.items()}
+    return case["lungs"] == sides[name] if name in sides else case[name] > 0
+
+
+class CropSlabsd(_Cropd):
+    """Gives a 2D or 2.5D network its input, (channels, slabs, rows, columns), from the case's ``scan``.
 
     Args:
+        keys: where the input goes.
         around: ``lungs`` needs that key. A case marked ``cropped`` is taken whole.
         size: the slabs' rows and columns.
         slab_mm: thinner slices are averaged to this thickness.
+        neighbours: the slabs below and above that each slab also gets as channels, which then run from foot to head.
+        masks: further channels, each the key of an upright mask, or ``right lung`` or ``left lung``.
         label_key: a label that is cut the same way, if the case has it.
     """
 
     def __init__(
-        self, around: Literal["body", "lungs"], size: Sequence[int], slab_mm: float, label_key: str | None = None
+        self,
+        keys: KeysCollection = "image",
+        *,
+        around: Literal["body", "lungs"],
+        size: Sequence[int],
+        slab_mm: float,
+        neighbours: int = 0,
+        masks: Sequence[str] = (),
+        label_key: str | None = None,
     ) -> None:
-        self.around = around
-        self.size = (size[0], size[1])
-        self.slab_mm = slab_mm
-        self.label_key = label_key
+        super().__init__(keys, around, masks, label_key)
+        self.size, self.slab_mm, self.neighbours = (size[0], size[1]), slab_mm, neighbours
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        case = dict(data)
-        scan = case["scan"]
-        if case.get("cropped"):
-            slices, rows, columns = scan.hu.shape
-            box = (slice(0, slices), slice(0, rows), slice(0, columns))
-        elif self.around == "body":
-            box = body_box(scan.hu)
-        else:
-            box = lung_box(case["lungs"])
-        case["frame"] = frame = Frame.around(scan.grid, box, size=self.size, slab_mm=self.slab_mm)
-        case["image"] = frame.sample(scan.hu, limits=LUNG_WINDOW)[None]
-        if self.label_key in case:
-            case[self.label_key] = frame.sample_labels(case[self.label_key])[None]
-        # MONAI Label reads the result's size and place from here.
-        case["image_meta_dict"] = {"spatial_shape": scan.grid.shape, "original_affine": scan.grid.affine}
-        return case
+    def frame(self, scan: Scan, box: Box) -> Frame:
+        return Frame.around(scan.grid, box, size=self.size, slab_mm=self.slab_mm)
+
+    def channels(self, slabs: torch.Tensor) -> list[torch.Tensor]:
+        steps, at = range(-self.neighbours, self.neighbours + 1), torch.arange(len(slabs))
+        return [slabs[(at + step).clamp(0, len(slabs) - 1)] if step else slabs for step in steps]
 
 
-class CropVolumed(Transform):
-    """Turns ``scan`` into ``image``, (channels, slabs, rows, columns) in cubic voxels, and records ``frame``."""
+class CropVolumed(_Cropd):
+    """Gives a 3D network its input, (channels, slabs, rows, columns), in cubic voxels.
 
-    def __init__(self, around: Literal["body", "lungs"], voxel_mm: float, label_key: str | None = None) -> None:
-        self.around, self.voxel_mm, self.label_key = around, voxel_mm, label_key
+    Args:
+        voxel_mm: the voxels' size for an adult. A child's are smaller, so that its chest looks like an adult's.
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        case = dict(data)
-        scan = case["scan"]
-        body = body_box(scan.hu)
+    The other arguments are those of :class:`CropSlabsd`.
+    """
+
+    def __init__(
+        self,
+        keys: KeysCollection = "image",
+        *,
+        around: Literal["body", "lungs"],
+        voxel_mm: float,
+        masks: Sequence[str] = (),
+        label_key: str | None = None,
+    ) -> None:
+        super().__init__(keys, around, masks, label_key)
+        self.voxel_mm = voxel_mm
+
+    def frame(self, scan: Scan, box: Box) -> Frame:
+        body = box if self.around == "body" else body_box(scan.hu)
         depth, width = (scan.grid.widths(axis)[body[axis]].sum() for axis in (1, 2))
-        mm = self.voxel_mm * np.clip(max(width, 1.35 * depth) / _SMALL_ADULT_MM, 0.3, 1)
-        box = body if self.around == "body" else lung_box(case["lungs"])
-        case["frame"] = frame = Frame.of_cubes(scan.grid, box, mm=mm)
-        sides = [frame.sample(case["lungs"] == side) for side in (1, 2)] if self.around == "lungs" else []
-        case["image"] = torch.stack([frame.sample(scan.hu, limits=LUNG_WINDOW), *sides])
-        if self.label_key in case:
-            case[self.label_key] = frame.sample_labels(case[self.label_key])[None]
-        return case
+        scale = np.clip(max(width, 1.35 * depth) / _SMALL_ADULT_MM, 0.3, 1)
+        return Frame.of_cubes(scan.grid, box, mm=self.voxel_mm * scale)

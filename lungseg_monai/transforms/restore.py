@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from monai.transforms import Transform
+import torch
+from monai.config import KeysCollection
+
+from lungseg_monai.transforms.load import CaseTransform
 
 
 def decide(classes: np.ndarray, threshold: float) -> np.ndarray:
@@ -17,7 +20,7 @@ def decide(classes: np.ndarray, threshold: float) -> np.ndarray:
     return labels
 
 
-class RestoreMaskd(Transform):
+class RestoreMaskd(CaseTransform):
     """Turns ``pred``, probabilities in the ``frame``, into ``mask``: uint8 and upright.
 
     ``pred`` becomes a view of that mask as MONAI's tools expect it, channel first and in the file's order. The
@@ -28,15 +31,46 @@ class RestoreMaskd(Transform):
         slice_threshold: takes the place of ``threshold`` for a scan of one slice.
     """
 
-    def __init__(self, inside: str | None = None, threshold: float = 0.5, slice_threshold: float | None = None) -> None:
+    def __init__(
+        self,
+        keys: KeysCollection = "pred",
+        inside: str | None = None,
+        threshold: float = 0.5,
+        slice_threshold: float | None = None,
+    ) -> None:
+        super().__init__(keys)
         self.inside, self.threshold, self.slice_threshold = inside, threshold, slice_threshold
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        scan, probabilities = data["scan"], data["pred"].cpu()
+        scan, probabilities = data["scan"], data[self.key].cpu()
         mask = np.zeros(scan.hu.shape, dtype=np.uint8)
         threshold = self.threshold if len(mask) > 1 or self.slice_threshold is None else self.slice_threshold
         for index, classes in data["frame"].restore(probabilities[1:], floor=threshold):
             mask[index] = decide(classes, threshold)
             if self.inside and self.inside in data:
                 mask[index] *= data[self.inside][index] > 0
-        return {**data, "softmax": probabilities, "mask": mask, "pred": scan.grid.to_stored(mask)[None]}
+        return {**data, "softmax": probabilities, "mask": mask, self.key: scan.grid.to_stored(mask)[None]}
+
+
+class SmoothSlabsd(CaseTransform):
+    """Blurs ``pred``, probabilities in the ``frame``, from head to foot, by a Gaussian of ``sigma_mm``.
+
+    That weakens what shows in one thin slab alone, as where a slab grazes the diaphragm, a rib or a vessel.
+    """
+
+    def __init__(self, keys: KeysCollection = "pred", *, sigma_mm: float) -> None:
+        super().__init__(keys)
+        self.sigma_mm = sigma_mm
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        frame, grid, pred = data["frame"], data["scan"].grid, data[self.key]
+        if not (self.sigma_mm and grid.measured):
+            return dict(data)
+        centres = frame.weights @ grid.centres(0)[frame.box[0]]
+        distances = abs(np.subtract.outer(centres, centres)) / self.sigma_mm
+        weights = np.exp(-(distances**2) / 2) * (distances < 3)
+        smooth = torch.zeros_like(pred)
+        for slab, row in enumerate(weights):
+            for other in np.flatnonzero(row):
+                smooth[:, slab].add_(pred[:, other], alpha=row[other] / row.sum())
+        return {**data, self.key: smooth}

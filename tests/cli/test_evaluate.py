@@ -9,13 +9,14 @@ from PIL import Image
 
 from lungseg_monai.bundle.locate import find_bundle
 from lungseg_monai.cli.main import main
-from lungseg_monai.core.result import ModelInfo, Segmentation
+from lungseg_monai.core.result import ModelInfo
 from lungseg_monai.reports.write import write_results
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
 from lungseg_monai.scans.write import write_mask
 from tests.data_sets import save
 from tests.dicom_files import write_series
+from tests.reports.phantom import result_of
 
 
 def evaluate(out, *arguments):
@@ -76,7 +77,7 @@ def test_a_dicom_folder_with_a_seg_as_its_label(tmp_path, chest, capsys):
         (tmp_path / folder).mkdir(parents=True)
     scan = read_scan(write_series(tmp_path / "images/a", chest.scan.hu, spacing=(25, 5.6, 4.5)))
     models = dict.fromkeys(["lungs", "infection"], ModelInfo(name="m", version="1", sha256="0" * 64))
-    result = Segmentation(scan=scan, lungs=chest.lungs, infection=chest.infection, models=models)
+    result = result_of(scan=scan, lungs=chest.lungs, infection=chest.infection, models=models)
     write_results(result, tmp_path / "results/a")
     (tmp_path / "results/a/seg.dcm").rename(tmp_path / "labels/a.dcm")
     rows = evaluate(tmp_path / "out", tmp_path, "--masks", tmp_path / "results")

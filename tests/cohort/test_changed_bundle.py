@@ -8,7 +8,7 @@ import pytest
 from lungseg_monai import segment
 from lungseg_monai.bundle.loaded import open_bundle
 from lungseg_monai.bundle.locate import SHIPPED
-from lungseg_monai.cohort.segment import SegmentJob
+from lungseg_monai.cohort.job import Job
 from lungseg_monai.core.files import checksum
 from lungseg_monai.scans.synthetic import synthetic_chest
 
@@ -44,13 +44,13 @@ def test_changed_code_is_loaded_again_and_redoes_a_case(mine):
         (mine / "scripts/own.py").write_text(f"def threshold():\n    return {value}\n")
         assert open_bundle(mine).parser.get_parsed_content("threshold") == value
         assert open_bundle(mine) is open_bundle(mine)
-        recipes.add(SegmentJob(bundle=mine, trust=True).recipe())
+        recipes.add(Job(bundle=mine, trust=True).recipe())
     assert len(recipes) == 2
 
 
 def test_a_change_to_the_lungs_model_that_a_config_names_redoes_a_case(mine, tmp_path):
     lungs = shutil.copytree(SHIPPED / "lungs", tmp_path / "own-lungs")
     change(mine, lungs_bundle=str(lungs))
-    before = SegmentJob(bundle=mine, trust=True).recipe()
+    before = Job(bundle=mine, trust=True).recipe()
     change(lungs, size=[64, 64])
-    assert SegmentJob(bundle=mine, trust=True).recipe() != before
+    assert Job(bundle=mine, trust=True).recipe() != before

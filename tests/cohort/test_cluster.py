@@ -67,8 +67,8 @@ def test_the_run_finishes_when_a_worker_is_killed(scheduler, scans, out, tmp_pat
 
 def test_a_case_that_kills_every_worker_fails_alone(scheduler, scans, out):
     class Deadly(ThresholdJob):
-        def threshold(self, scan):
-            return os._exit(1) if scan.name == "a" else super().threshold(scan)
+        def find(self, scan):
+            return os._exit(1) if scan.name == "a" else super().find(scan)
 
     outcomes = run_cohort(Deadly(level=-430), scans, out, scheduler=scheduler)
 

@@ -33,8 +33,8 @@ def test_a_bad_case_fails_alone_and_the_models_load_once(scans, out, tmp_path):
 
 def test_an_unexpected_error_fails_one_case(scans, out):
     class Faulty(ThresholdJob):
-        def threshold(self, scan):
-            return 1 / 0 if scan.name == "a" else super().threshold(scan)
+        def find(self, scan):
+            return 1 / 0 if scan.name == "a" else super().find(scan)
 
     outcomes = run_cohort(Faulty(), scans, out)
 
@@ -210,8 +210,8 @@ def test_few_scans_are_in_memory_however_many_cases_there_are(scans, out):
             Counted.most = max(Counted.most, Counted.alive)
             return Counted(**vars(super().read(source)))
 
-        def threshold(self, scan):
-            return 1 / 0 if scan.name[-1] in "01234" else super().threshold(scan)
+        def find(self, scan):
+            return 1 / 0 if scan.name[-1] in "01234" else super().find(scan)
 
     for index in range(12):
         shutil.copy(scans / "a.nii.gz", scans / f"copy-{index}.nii.gz")

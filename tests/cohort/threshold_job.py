@@ -12,10 +12,11 @@ import numpy as np
 from lungseg_monai.cohort.job import Job
 from lungseg_monai.cohort.runner import run_cohort
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.result import LUNG_LABELS, Segmentation
+from lungseg_monai.core.result import LUNG_LABELS
 from lungseg_monai.reports.measurements import measure
 from lungseg_monai.reports.summary import summarise
 from lungseg_monai.scans.write import write_mask
+from tests.reports.phantom import result_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,26 +30,25 @@ class ThresholdJob(Job):
 
     command = "threshold"
 
-    bundle: str = "infection"
     level: int = -400
     loads: Path | None = None
     hold: Path | None = None
     padding: int = 0
 
     def depends_on(self):
-        return {"level": self.level}
+        return super().depends_on() | {"level": self.level}
 
     def load(self):
         if self.loads:
             with self.loads.open("a") as file:
                 print(os.getpid(), file=file)
-        return self.threshold
+        return self.find
 
-    def threshold(self, scan):
+    def find(self, scan):
         lungs = ((scan.hu < self.level) & (scan.hu > -930)).astype(np.uint8)
         if not lungs.any():
             raise InputError(f"{scan.name}: no lungs.")
-        return Segmentation(scan=scan, lungs=lungs, infection=np.zeros_like(lungs), models={})
+        return result_of(scan=scan, lungs=lungs, infection=np.zeros_like(lungs), models={})
 
     def write(self, result, folder, case):
         write_mask(result.lungs, result.scan.grid, folder / "lungs", LUNG_LABELS)

@@ -9,8 +9,8 @@ import torch
 from lungseg_monai.bundle.loaded import Bundle
 from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.inference.few_shot import FewShotSegmenter
 from lungseg_monai.inference.outlines import read_outlines
+from lungseg_monai.inference.segmenter import Segmenter
 from lungseg_monai.inference.support_steps import pair_shots
 from lungseg_monai.inference.supports import Shot, class_names
 from lungseg_monai.scans.masks import read_mask
@@ -70,11 +70,11 @@ def test_classes_may_come_from_different_supports_in_any_order(bundle, chest):
 
 
 def test_another_scan_of_the_same_shape_does_not_get_the_outlines(chest):
-    segment = FewShotSegmenter([{"image": chest.scan, "mask": only([3], chest.lungs)}], device="cpu")
-    assert segment(replace(chest.scan, name="renamed")).own_slices == 1
+    segment = Segmenter("fss_ncov", supports=[{"image": chest.scan, "mask": only([3], chest.lungs)}], device="cpu")
+    assert segment(replace(chest.scan, name="renamed")).findings.facts["own_slices"] == 1
     other = synthetic_chest(shape=(8, 160, 160), seed=1)
     result = segment(other.scan)
-    assert result.own_slices == 0 and dice(result.mask > 0, other.lungs > 0) > 0.85
+    assert result.findings.facts["own_slices"] == 0 and dice(result.findings.voxels > 0, other.lungs > 0) > 0.85
 
 
 def test_a_real_slice_follows_its_support(bundle, data):
@@ -135,4 +135,4 @@ def test_a_case_needs_a_support_and_a_few_shot_model(bundle, chest):
     with pytest.raises(InputError, match="has no support"):
         bundle.run({"image": chest.scan})
     with pytest.raises(InputError, match="no few-shot model"):
-        FewShotSegmenter([], "lungs")
+        Segmenter("lungs", supports=[])

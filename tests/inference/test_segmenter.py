@@ -35,10 +35,13 @@ def test_finds_each_lung_and_the_infection_inside_them(chest, result):
 
 
 def test_maps_and_ranges_agree_with_the_mask(result):
-    infected, found = sum(values.astype(int) for values in result.probabilities.values()), result.infection > 0
+    infected, found = sum(values.astype(int) for values in result.findings.probabilities.values()), result.infection > 0
     assert infected[found].min() > infected[~found].max() - 3
-    assert result.uncertainty[abs(infected - 128) < 10].min() > 250 and not result.uncertainty[infected == 0].any()
-    low, high = result.ranges["infection"]
+    assert (
+        result.findings.uncertainty[abs(infected - 128) < 10].min() > 250
+        and not result.findings.uncertainty[infected == 0].any()
+    )
+    low, high = result.findings.ranges["infection"]
     assert 0 < low < result.scan.grid.slice_ml(found).sum() < high
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lungseg_monai.core.grid import Grid
-from lungseg_monai.core.result import ModelInfo, Segmentation
+from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS, LabelMap, ModelInfo, Result
 from lungseg_monai.core.scan import Scan
 
 MODELS = {
@@ -43,7 +43,20 @@ def upright_grid(shape, **options):
 def segmentation(scan=None, *, crop=np.s_[:], **changes):
     hu, lungs, infection = (np.ascontiguousarray(array[crop]) for array in arrays())
     scan = scan or Scan(name="phantom", kind="volume", hu=hu, grid=upright_grid(hu.shape))
-    return replace(Segmentation(scan=scan, lungs=lungs, infection=infection, models=MODELS), **changes)
+    return result_of(scan, **{"lungs": lungs, "infection": infection} | changes)
+
+
+def result_of(scan, lungs, infection, labels=INFECTION_LABELS, models=MODELS, **details):
+    """``details`` are further fields of the infection's map."""
+    maps = {
+        "lungs": LabelMap(voxels=lungs, labels=LUNG_LABELS, model=models.get("lungs")),
+        "infection": LabelMap(voxels=infection, labels=labels, model=models.get("infection"), **details),
+    }
+    return Result(scan=scan, maps=maps)
+
+
+def with_infection(result, **changes):
+    return result.with_maps(infection=replace(result.findings, **changes))
 
 
 def picture(**changes):

@@ -13,13 +13,12 @@ import pydicom
 import pytest
 from pydicom.sr.codedict import codes
 
-from lungseg_monai.core.result import Segmentation
 from lungseg_monai.reports.dicom_segments import PERCENT_OF_LUNG
 from lungseg_monai.reports.write import write_results
 from lungseg_monai.scans.masks import read_mask
 from lungseg_monai.scans.read import read_scan
 from tests.dicom_files import multiframe, save, series
-from tests.reports.phantom import MODELS, SPACING, arrays, program, segmentation
+from tests.reports.phantom import MODELS, SPACING, arrays, program, result_of, segmentation, with_infection
 
 pytestmark = pytest.mark.filterwarnings("ignore:Invalid value for VR")
 
@@ -55,11 +54,11 @@ def written(kind, folder, **tags):
     save([datasets[index] for index in np.arange(len(datasets))[kept]], folder / "in")
     result = segmentation(read_scan(folder / "in"), crop=kept)
     if kind == "consolidation alone":
-        result = replace(result, infection=result.infection & 2)
+        result = with_infection(result, voxels=result.infection & 2)
     if kind == "clear":
-        result = replace(result, infection=np.zeros_like(result.infection))
+        result = with_infection(result, voxels=np.zeros_like(result.infection))
     if kind == "own labels":
-        result = replace(result, infection=result.infection * 3, labels={3: "fibrose\\é" * 20, 6: "nodule"})
+        result = with_infection(result, voxels=result.infection * 3, labels={3: "fibrose\\é" * 20, 6: "nodule"})
     write_results(result, folder)
     return result
 
@@ -186,7 +185,7 @@ def test_each_frame_lies_on_the_source_image_that_it_names(case, kind):
     result, folder = case(kind)
     sources = {image.SOPInstanceUID: image for image in map(pydicom.dcmread, (folder / "in").iterdir())}
     seg = pydicom.dcmread(folder / "seg.dcm")
-    masks = [result.lungs == 1, result.lungs == 2, *(result.infection == value for value in result.labels)]
+    masks = [result.lungs == 1, result.lungs == 2, *(result.infection == value for value in result.findings.labels)]
     counts = [0] * len(masks)
     for groups, frame in zip(seg.PerFrameFunctionalGroupsSequence, seg.pixel_array, strict=True):
         if not groups.DerivationImageSequence:
@@ -340,7 +339,7 @@ def test_real_series_give_valid_files(data, tmp_path, name, window):
     scan = read_scan(data / "dicom" / name, window=window)
     lungs = np.zeros(scan.hu.shape, np.uint8)
     lungs[:2, 5:20, 5:10] = 1
-    write_results(Segmentation(scan=scan, lungs=lungs, infection=lungs, models=MODELS), tmp_path)
+    write_results(result_of(scan=scan, lungs=lungs, infection=lungs, models=MODELS), tmp_path)
     assert {number: ml for number, (ml, _) in loaded(tmp_path).items()} == pytest.approx(volumes(tmp_path), abs=0.01)
     assert errors(tmp_path / "seg.dcm") + errors(tmp_path / "sr.dcm") == []
 

@@ -12,7 +12,7 @@ from tests.reports.phantom import segmentation, upright_grid
 def painted(view, result, value):
     """The rows and columns that have a class's colour."""
     return np.nonzero(
-        (np.asarray(view.overlay.convert("RGBA"))[..., :3] == label_colours(result.labels)[value]).all(-1)
+        (np.asarray(view.overlay.convert("RGBA"))[..., :3] == label_colours(result.findings.labels)[value]).all(-1)
     )
 
 

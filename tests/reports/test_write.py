@@ -1,12 +1,11 @@
 import json
-from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
 import pytest
 
 from lungseg_monai.reports.write import write_results
-from tests.reports.phantom import picture, segmentation
+from tests.reports.phantom import picture, segmentation, with_infection
 
 TABLES = {f"{mask}.{kind}" for mask in ("lungs", "infection") for kind in ("slicer.ctbl", "itksnap.txt")}
 REPORTS = {"report.json", "report.html", "report.pdf"}
@@ -29,8 +28,8 @@ def test_a_case_has_its_files_and_they_are_the_same_each_time(tmp_path, result, 
 
 def test_probabilities_uncertainty_and_ranges(tmp_path):
     result = segmentation(labels={1: "ground-glass", 2: "../Odd name"})
-    maps = {name: (result.infection == value) * np.uint8(204) for value, name in result.labels.items()}
-    result = replace(result, probabilities=maps, uncertainty=result.lungs, ranges={"infection": (36, 48)})
+    maps = {name: (result.infection == value) * np.uint8(204) for value, name in result.findings.labels.items()}
+    result = with_infection(result, probabilities=maps, uncertainty=result.lungs, ranges={"infection": (36, 48)})
     report = write_results(result, tmp_path)
     assert {"probability_2_odd_name.nii.gz", "uncertainty.nii.gz"} < files(tmp_path).keys()
     probability = nib.load(tmp_path / "probability_1_ground_glass.nii.gz").get_fdata()

@@ -6,13 +6,13 @@ import torch
 
 from lungseg_monai.core.grid import Grid
 from lungseg_monai.transforms.frame import Frame
-from lungseg_monai.transforms.smooth import SmoothSlabsd
+from lungseg_monai.transforms.restore import SmoothSlabsd
 
 
 def smoothed(pred, spacing):
     grid = Grid(shape=(2, 2, pred.shape[1]), affine=np.diag([1, 1, spacing, 1.0]))
     frame = Frame.around(grid, (slice(0, pred.shape[1]), slice(0, 2), slice(0, 2)), size=(2, 2), slab_mm=1)
-    return SmoothSlabsd(4)({"pred": pred, "frame": frame, "scan": SimpleNamespace(grid=grid)})["pred"]
+    return SmoothSlabsd(sigma_mm=4)({"pred": pred, "frame": frame, "scan": SimpleNamespace(grid=grid)})["pred"]
 
 
 @pytest.mark.parametrize("spacing", [2, 3, 6, 20])

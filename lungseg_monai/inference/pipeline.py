@@ -1,0 +1,154 @@
+"""A scan's way through the models. Each stage is a bundle that adds label maps to a result."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.config import KeysCollection
+
+from lungseg_monai.bundle.loaded import Bundle, Case, open_bundle
+from lungseg_monai.bundle.locate import read_metadata
+from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.result import LabelMap, Result
+from lungseg_monai.core.scan import Scan
+from lungseg_monai.inference.locate import anatomy_stages
+from lungseg_monai.inference.plausibility import check_lungs, check_stack
+from lungseg_monai.inference.uncertainty import probability_maps, with_uncertainty
+from lungseg_monai.transforms.load import CaseTransform
+
+Device = torch.device | str | None
+
+
+def split_mask(
+    mask: np.ndarray, labels: Mapping[int, str], gives: Mapping[str, Sequence[int] | None]
+) -> dict[str, LabelMap]:
+    """A network's mask as the maps that it gives. Each takes some of the values, renumbered from 1, or all of them."""
+    maps = {}
+    for name, values in gives.items():
+        if values is None:
+            maps[name] = LabelMap(voxels=mask, labels=dict(labels))
+            continue
+        voxels = np.zeros_like(mask)
+        for new, old in enumerate(values, 1):
+            np.copyto(voxels, new, where=mask == old)
+        maps[name] = LabelMap(voxels=voxels, labels={new: labels[old] for new, old in enumerate(values, 1)})
+    return maps
+
+
+@dataclass
+class Stage:
+    """A bundle, whose metadata says which maps it ``needs`` and ``gives``. It is loaded when it is first used.
+
+    Args:
+        settings: overrides of its inference config.
+        inputs: what it needs besides maps, such as ``supports``.
+        probabilities, uncertainty: whether its map should carry these.
+    """
+
+    root: Path
+    device: Device = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    probabilities: bool = False
+    uncertainty: bool = False
+    _bundle: Bundle | None = None
+
+    def __post_init__(self) -> None:
+        metadata = read_metadata(self.root)
+        self.needs, self.gives, self.least_mm = metadata["needs"], metadata["gives"], metadata.get("least_height_mm", 0)
+
+    @property
+    def bundle(self) -> Bundle:
+        if self._bundle is None:
+            self._bundle = open_bundle(self.root, self.device, **self.settings)
+        return self._bundle
+
+    def suits(self, scan: Scan) -> bool:
+        """A network that sees in three dimensions needs a scan of known spacing that covers some of the body."""
+        return not self.least_mm or (scan.grid.measured and scan.grid.widths(0).sum() >= self.least_mm)
+
+    def __call__(self, result: Result) -> Result:
+        """The result with those of this stage's maps that it lacked."""
+        given = {name: result.maps[name].voxels for name in self.needs if name in result.maps}
+        case = self.bundle.run({"image": result.scan, **given, **self.inputs})
+        made = split_mask(case["mask"], case.get("classes", self.bundle.labels), self.gives)
+        maps = {name: self._describe(name, found, case) for name, found in made.items() if name not in result.maps}
+        return result.with_maps(**maps).with_warnings(*case.get("warnings", ()))
+
+    def _describe(self, name: str, found: LabelMap, case: Case) -> LabelMap:
+        found = replace(found, model=self.bundle.info, facts=case.get("facts", {}))
+        if not (self.probabilities or self.uncertainty):
+            return found
+        maps = probability_maps(case, found.labels)
+        if self.uncertainty:
+            found = with_uncertainty(found, name, maps, case["scan"].grid)
+        return replace(found, probabilities=maps) if self.probabilities else found
+
+
+class Pipeline:
+    """Runs, in order, each stage that suits a scan and gives a ``wanted`` map that is still missing."""
+
+    def __init__(self, stages: Sequence[Stage], wanted: Collection[str]) -> None:
+        self.stages, self.wanted = stages, wanted
+
+    def __call__(self, scan: Scan, given: Mapping[str, LabelMap] | None = None) -> Result:
+        """``given`` maps stand in for their models."""
+        result = Result(scan=scan, maps=given or {})
+        if "lungs" in result.maps and not result.lungs.any():
+            raise InputError(f"{scan.name}: its lung mask is empty; correct or remove the mask.")
+        for stage in self.stages:
+            missing = [name for name in stage.gives if name in self.wanted and name not in result.maps]
+            if missing and stage.suits(result.scan):
+                result = stage(result)
+                if "lungs" in missing:
+                    check_lungs(result.scan, result.lungs)
+                    check_stack(result.scan)
+        return replace(result, maps={name: result.maps[name] for name in self.wanted if name in result.maps})
+
+
+def lungs_pipeline(lungs_bundle: str | Path | None = None, device: Device = None) -> Pipeline:
+    """Gives the lungs alone, by a bundle that the caller has accepted or by the shipped ones."""
+    return Pipeline([Stage(root, device) for root in anatomy_stages(lungs_bundle, trust=True)], ["lungs"])
+
+
+class FindLungsd(CaseTransform):
+    """Adds the upright mask of the lungs of ``scan``, unless the case has it already or is marked ``cropped``.
+
+    A pipeline hands each stage the maps that it needs, so there this does nothing. It is for the programs that run one
+    bundle's preprocessing and know of no other bundle: MONAI's command line, MONAI Label and MONAI Deploy.
+
+    Args:
+        bundle: a lungs model, in place of the shipped ones.
+    """
+
+    def __init__(self, keys: KeysCollection = "lungs", bundle: str | None = None, device: Device = None) -> None:
+        super().__init__(keys)
+        self.bundle, self.device = bundle, device
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        if data.get("cropped"):
+            return dict(data)
+        if self.key not in data:
+            return {**data, self.key: lungs_pipeline(self.bundle, self.device)(data["scan"]).lungs}
+        if not data[self.key].any():
+            raise InputError(f"{data['scan'].name}: its lung mask is empty; correct or remove the mask.")
+        return dict(data)
+
+
+class PredictLabeld(CaseTransform):
+    """Gives a case its ``lungs``, even if it is ``cropped``, and the label that a teacher's bundle predicts."""
+
+    def __init__(
+        self, keys: KeysCollection = "label", *, bundle: str, lungs_bundle: str = "lungs", device: Device = None
+    ) -> None:
+        super().__init__(keys)
+        self.bundle, self.lungs_bundle, self.device = bundle, lungs_bundle, device
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        case = {**data, "image": data["scan"]}
+        if "lungs" not in case:
+            case["lungs"] = open_bundle(self.lungs_bundle or "lungs", self.device).run(case)["mask"]
+        return {**case, self.key: open_bundle(self.bundle, self.device).run(case)["mask"]}
