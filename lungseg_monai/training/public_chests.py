@@ -23,7 +23,7 @@ from lungseg_monai.training.lung_phantoms import lung_phantom
 from lungseg_monai.training.public_data import Case, split_sides
 
 VALIDATION = {"lidc-9", "lidc-940", "lctsc-3", "radiopaedia-1", "coronacases-9", "plethora-1"}
-_WEIGHTS = {"plethora": 2.0, "radiopaedia": 0.6}  # effusion is rare, and these densities are only estimated
+_WEIGHTS = {"plethora": 2.5, "radiopaedia": 0.6}  # effusion is rare, and these densities are only estimated
 _EFFUSION = 3
 _AERATED_HU = -500
 _SIDE_OF_LOBE = np.array([0, 1, 1, 1, 2, 2], np.uint8)
@@ -59,6 +59,12 @@ def _main_body(lung: np.ndarray) -> np.ndarray:
     return ndimage.binary_propagation(main, mask=lung & ~strays)
 
 
+def _under_the_lungs(lungs: np.ndarray, lesions: np.ndarray, scan: Scan) -> np.ndarray:
+    """Solid lumps with no lung beneath them and no lesion near: the diaphragm's domes, or fat under them."""
+    solid = lungs & (scan.hu > -250) & ~np.logical_or.accumulate(lungs & (scan.hu < _AERATED_HU))
+    return ndimage.binary_opening(solid & ~ndimage.binary_dilation(lesions, iterations=3), np.ones((1, 5, 5)))
+
+
 def chest_label(folder: Path, scan: Scan) -> np.ndarray:
     """The two lungs and the effusion, from whatever masks the scan has and from the `lungs` bundle."""
     given = {
@@ -82,7 +88,9 @@ def chest_label(folder: Path, scan: Scan) -> np.ndarray:
     label = nothing.copy()
     for side in (1, 2):
         label[_mended((sides == side) & ~effusion, sides == 3 - side, scan)] = side
-    if "effusion" in given:  # tumours and collapsed lung have no label: they lie in the lungs' bays
+    if "effusion" not in given:
+        label[_under_the_lungs(label > 0, lesions, scan)] = 0
+    else:  # tumours and collapsed lung have no label: they lie in the lungs' bays
         bays = _smoothed(label > 0, scan, 12) > 0.42
         label[bays & (label == 0) & (scan.hu > -30) & ~ndimage.binary_dilation(effusion, iterations=3)] = IGNORED
         label[effusion] = _EFFUSION

@@ -67,7 +67,7 @@ class RandPartialViewBatchd(RandomizableTransform, MapTransform):
         RandomizableTransform.__init__(self, prob)
 
     def _draw(self, shape: Sequence[int]) -> tuple[slice, ...]:
-        if self.R.rand() < 0.7:
+        if self.R.rand() < 0.6:
             length = int(shape[0] * self.R.uniform(0.15, 0.8))
             start = int(np.clip(self.R.randint(-length // 2, shape[0] - length // 2), 0, shape[0] - length))
             return slice(start, start + length), slice(None), slice(None)

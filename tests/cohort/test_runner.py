@@ -55,7 +55,7 @@ def test_a_rerun_redoes_only_what_has_changed(scans, out, tmp_path):
     assert contents(out)["b/lungs.nii.gz"] == before["b/lungs.nii.gz"]
 
 
-@pytest.mark.parametrize("change", [{"level": -500}, {"rescale": (1, 5)}, {"bundle": "lungs"}])
+@pytest.mark.parametrize("change", [{"level": -500}, {"rescale": (1, 5)}, {"bundle": "dbfnet"}])
 def test_other_options_redo_a_case(scans, out, change):
     run(scans / "a.nii.gz", out)
     assert run(scans / "a.nii.gz", out, **change) == {"a": "done"}
