@@ -1,6 +1,7 @@
 """One colour for each label, the same in every output.
 
-They come from Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+They come from Okabe and Ito's palette, which readers with any common colour blindness can tell apart. The lobes'
+are from Paul Tol's muted one: greens for the right lung and purples for the left, like the lungs themselves.
 """
 
 Colour = tuple[int, int, int]
@@ -14,6 +15,12 @@ _BY_NAME = {
     "ground-glass": _BLUE,
     "consolidation": _VERMILION,
     "infection": _ORANGE,
+    "effusion": _YELLOW,
+    "right upper lobe": (68, 170, 153),
+    "right middle lobe": (153, 153, 51),
+    "right lower lobe": (17, 119, 51),
+    "left upper lobe": (204, 102, 119),
+    "left lower lobe": (170, 68, 153),
 }
 _SPARE = (_ORANGE, _DARK_BLUE, _YELLOW, _PURPLE, _BLUE, _VERMILION, _GREEN)
 

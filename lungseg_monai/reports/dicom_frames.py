@@ -22,13 +22,15 @@ _PER_FRAME = Tag("PerFrameFunctionalGroupsSequence")
 _RANKS = struct.Struct("<2L")
 
 
-def set_frames(seg: Dataset, segments: Sequence[Segment], stack: Stack, sources: Sequence[Plane]) -> None:
-    """Replace the one frame that highdicom wrote with each segment's frames that are not empty, and their sources."""
+def set_frames(
+    seg: Dataset, segments: Sequence[Segment], stack: Stack, sources: Sequence[Plane], *, keep_empty: bool
+) -> None:
+    """Replace the one frame that highdicom wrote with each segment's frames, and their sources."""
     frames = [
         (number, index)
         for number, segment in enumerate(segments)
         for index, layer in enumerate(stack.layers)
-        if (layer.maps[segment.label_map] == segment.value).any()
+        if keep_empty or (layer.maps[segment.label_map] == segment.value).any()
     ]
     # dciodvfy judges by the first frame whether any has a source.
     frames.sort(key=lambda frame: stack.layers[frame[1]].source is None)

@@ -24,10 +24,10 @@ from lungseg_monai.reports.dicom_stack import even_stack
 _SERIES_NUMBER = 9001
 
 
-def write_seg(result: Result, segments: Sequence[Segment], path: Path) -> Dataset:
+def write_seg(result: Result, segments: Sequence[Segment], path: Path, *, empty_frames: bool) -> Dataset:
     """Returns what was written, less its pixels."""
     scan, sources = result.scan, planes(result.scan)
-    stack = even_stack(scan, {"lungs": result.lungs, "infection": result.infection})
+    stack = even_stack(scan, {"lungs": result.lungs, "infection": result.infection}, keep_empty=empty_frames)
     image = stand_in(scan, sources[0])
     image.Rows, image.Columns = stack.shape
     image.SliceThickness, image.SpacingBetweenSlices = decimals([stack.spacing] * 2)
@@ -43,7 +43,7 @@ def write_seg(result: Result, segments: Sequence[Segment], path: Path) -> Datase
     )
     copy_patient_and_study(scan.headers[0], seg)
     seg.SegmentsOverlap = "YES" if result.infection.max() else "NO"
-    set_frames(seg, segments, stack, sources)
+    set_frames(seg, segments, stack, sources, keep_empty=empty_frames)
     seg.save_as(path)
     del seg.PixelData
     return seg

@@ -38,7 +38,7 @@ class Layer:
 
 @dataclass(frozen=True, kw_only=True)
 class Stack:
-    """The layers that are not empty, ``spacing`` mm apart along their normal, in frames of ``shape``."""
+    """Layers ``spacing`` mm apart along their normal, in frames of ``shape``."""
 
     layers: Sequence[Layer]
     spacing: float
@@ -52,7 +52,7 @@ class Stack:
         return np.pad(mask, np.column_stack([layer.margin, spare - layer.margin]))
 
 
-def even_stack(scan: Scan, maps: Mapping[str, np.ndarray]) -> Stack:
+def even_stack(scan: Scan, maps: Mapping[str, np.ndarray], *, keep_empty: bool) -> Stack:
     """``maps`` are upright, and not all empty."""
     across, down, through = steps(scan)
     normal = np.cross(across, down) / np.linalg.norm(np.cross(across, down))
@@ -67,7 +67,8 @@ def even_stack(scan: Scan, maps: Mapping[str, np.ndarray]) -> Stack:
         spacing = _spacing(depths - depths[0])
         first = next(index for index, layer in enumerate(layers) if _holds_labels(layer))
         layers = _fill_gaps(layers, (depths - depths[first]) / spacing)
-    layers = list(filter(_holds_labels, layers))
+    if not keep_empty:
+        layers = list(filter(_holds_labels, layers))
 
     pixel = np.array([down, across])
     positions = np.array([layer.position for layer in layers], float)

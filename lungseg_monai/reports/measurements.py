@@ -1,4 +1,4 @@
-"""Volumes by side, zone and class."""
+"""A result's voxels counted by side, lobe, slice, class and density, in one pass through the lungs' box."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,38 +7,60 @@ import numpy as np
 
 from lungseg_monai.core.grid import Grid
 from lungseg_monai.core.result import Result
+from lungseg_monai.reports.density import HU_RANGE
+from lungseg_monai.reports.space import Box, Space, box_of
 
 SIDES = ("right", "left")
 ZONES = ("upper", "middle", "lower")
+LOBES = ("right_upper", "right_middle", "right_lower", "left_upper", "left_lower")
 LEVELS = 12
 """The bands of equal height in which involvement is given from apex to base."""
 
 _EDGES = (("bottom", "top"), ("front", "back"), ("patient's right", "patient's left"))
 _CUT_SHARE = 0.01
-"""Lungs are cut off where a face of the scan holds more than this share of their largest cross-section."""
-
-Box = tuple[slice, ...]
+"""A region is cut off where a face of the scan holds more than this share of its largest cross-section."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Measurements:
     """
     Args:
-        volumes: by (side, slice, column), in the units of ``Grid.slice_ml``. Column 0 is the whole lung, and the
-            others are the classes in the order of ``labels``.
+        counted: volumes by (lobe, side, slice, column), in the units of ``Grid.slice_ml``. Lobe 0 is lung that has no
+            lobe. Column 0 is the whole lung, and the others are the classes in the order of ``labels``.
+        densities: volumes by (lobe, side, HU), with the HU counted from the start of ``HU_RANGE``.
         box: the smallest upright box that holds both lungs.
-        cut_edges: the faces of the scan that cut through a lung.
+        cut_edges: the faces of the scan that cut through the lungs.
+        cut: the names in ``SIDES`` and ``LOBES`` that those faces cut through.
     """
 
     grid: Grid
     labels: dict[int, str]
-    volumes: np.ndarray
+    counted: np.ndarray
+    densities: np.ndarray
     box: Box
     cut_edges: tuple[str, ...]
+    cut: frozenset[str]
+
+    @property
+    def volumes(self) -> np.ndarray:
+        """By (side, slice, column)."""
+        return self.counted.sum(axis=0)
 
     @property
     def single_slice(self) -> bool:
-        return self.volumes.shape[1] == 1
+        return self.counted.shape[2] == 1
+
+    @property
+    def missing_sides(self) -> list[str]:
+        return [name for name, volumes in zip(SIDES, self.volumes, strict=True) if not volumes.any()]
+
+    @property
+    def partial(self) -> bool:
+        return self.single_slice or bool(self.cut_edges or self.missing_sides)
+
+    def is_whole(self, name: str) -> bool:
+        """Whether the scan holds all that there is of a side or a lobe."""
+        return not self.single_slice and name not in self.cut
 
     def slice_bounds(self) -> np.ndarray:
         """The heights in mm between which the slices lie, from the feet up: one more than there are slices."""
@@ -62,8 +84,8 @@ class Measurements:
         """Volumes by (side, zone, column). A zone is a third of one lung's own height."""
         return np.array([self.between(self.borders(len(ZONES), side))[side] for side in range(len(SIDES))])
 
-    def ml(self, volume: float) -> float | None:
-        return _rounded(volume) if self.grid.measured else None
+    def ml(self, volume: float | None) -> float | None:
+        return _rounded(volume) if self.grid.measured and volume is not None else None
 
     def figures(self, volumes: np.ndarray) -> dict[str, Any]:
         """What ``report.json`` says of a region, from its volume in each column."""
@@ -92,40 +114,62 @@ def percent(part: float, lung: float) -> float | None:
 
 def _rounded(figure: float) -> float:
     """Two decimals, but 0 only for nothing at all."""
-    return max(round(float(figure), 2), 0.01) if figure > 0 else 0.0
+    return max(round(round(float(figure), 9), 2), 0.01) if figure > 0 else 0.0
 
 
 def measure(result: Result) -> Measurements:
-    grid, box = result.scan.grid, _box(result.lungs)
-    lungs, infection = result.lungs[box], result.infection[box]
-    volumes = np.zeros((len(SIDES), len(result.lungs), 1 + len(result.findings.labels)))
-    region = np.zeros(result.lungs.shape, bool)  # Only its pages inside the box are ever written.
-    for side in range(len(SIDES)):
-        inside = lungs == side + 1
-        region[box] = inside
-        volumes[side, :, 0] = grid.slice_ml(region)
-        for column, value in enumerate(result.findings.labels, 1):
-            np.equal(infection, value, out=region[box])
-            region[box] &= inside
-            volumes[side, :, column] = grid.slice_ml(region)
-    edges = _cut_edges(result.lungs, box) if len(result.lungs) > 1 else ()
-    return Measurements(grid=grid, labels=result.findings.labels, volumes=volumes, box=box, cut_edges=edges)
-
-
-def _box(lungs: np.ndarray) -> Box:
-    shadow = lungs.max(axis=0)
-    if not shadow.any():
+    box = box_of(result.lungs)
+    if box is None:
         raise ValueError("a segmentation with no lungs cannot be reported")
-    filled = map(np.flatnonzero, (lungs.max(axis=(1, 2)), shadow.max(axis=1), shadow.max(axis=0)))
-    return tuple(slice(int(indices[0]), int(indices[-1]) + 1) for indices in filled)
+    counted, densities = _count(result, box)
+    edges = _cut_edges(result.lungs, box, None) if len(result.lungs) > 1 else ()
+    regions = {"lungs": SIDES, "lobes": LOBES} if edges else {}
+    cut = frozenset(
+        name
+        for kind in regions.keys() & result.maps.keys()
+        for value, name in enumerate(regions[kind], 1)
+        if _cut_edges(result.maps[kind].voxels, box, value)
+    )
+    return Measurements(
+        grid=result.scan.grid,
+        labels=result.findings.labels,
+        counted=counted,
+        densities=densities,
+        box=box,
+        cut_edges=edges,
+        cut=cut,
+    )
 
 
-def _cut_edges(lungs: np.ndarray, box: Box) -> tuple[str, ...]:
+def _count(result: Result, box: Box) -> tuple[np.ndarray, np.ndarray]:
+    space, labels = Space(result.scan.grid), list(result.findings.labels)
+    regions, columns, values = (1 + len(LOBES)) * len(SIDES), 1 + len(labels), HU_RANGE[1] - HU_RANGE[0] + 1
+    column_of = np.zeros(256, np.uint8)
+    column_of[labels] = range(1, columns)
+    counted, densities = np.zeros((len(result.lungs), regions * columns)), np.zeros(regions * values)
+    for index in range(box[0].start, box[0].stop):
+        plane = (index, box[1], box[2])
+        inside = result.lungs[plane] > 0
+        region = result.lungs[plane][inside].astype(np.int16) - 1
+        if "lobes" in result.maps:
+            region += len(SIDES) * result.maps["lobes"].voxels[plane][inside]
+        column = column_of.take(result.infection[plane][inside])
+        hu = result.scan.hu[plane][inside].clip(*HU_RANGE) - HU_RANGE[0]
+        counted[index] = space.tally(region * columns + column, plane, inside, counted.shape[1])
+        densities += space.tally(region * values + hu, plane, inside, len(densities))
+    by_region = counted.reshape(len(counted), -1, len(SIDES), columns).transpose(1, 2, 0, 3)
+    by_region[..., 0] = by_region.sum(axis=-1)
+    return by_region, densities.reshape(-1, len(SIDES), values)
+
+
+def _cut_edges(voxels: np.ndarray, box: Box, value: int | None) -> tuple[str, ...]:
+    """The faces that cut through one value of a map, or through all of them together."""
     edges = []
     for axis, names in enumerate(_EDGES):
-        touches = (box[axis].start == 0, box[axis].stop == lungs.shape[axis])
+        touches = (box[axis].start == 0, box[axis].stop == voxels.shape[axis])
         if any(touches):
-            areas = np.count_nonzero(lungs[box], axis=tuple({0, 1, 2} - {axis}))
+            planes = np.moveaxis(voxels[box], axis, 0)
+            areas = np.array([np.count_nonzero(plane if value is None else plane == value) for plane in planes])
             for name, touch, area in zip(names, touches, areas[[0, -1]], strict=True):
                 if touch and area > _CUT_SHARE * areas.max():
                     edges.append(name)

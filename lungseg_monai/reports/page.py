@@ -38,14 +38,14 @@ class Level:
 
 
 class Page:
-    def __init__(self, result: Result, measured: Measurements, report: Report) -> None:
+    def __init__(self, result: Result, measured: Measurements, report: Report, *, anonymous: bool = False) -> None:
         self.report, self.measured = report, measured
         self.views = Views(result, measured)
         self.colours = {
             result.findings.labels[value]: css(rgb) for value, rgb in label_colours(result.findings.labels).items()
         }
         self.legend = {capital(name): colour for name, colour in self.colours.items()} | {"Lung": css(LUNG_OUTLINE)}
-        self.identity = {"Case": report["case"]} | _patient(result.scan)
+        self.identity = {"Case": report["case"]} | ({} if anonymous else _patient(result.scan))
         self.coronal: View | None = None if measured.single_slice else self.views.coronal()
         self.key_slices = {index: self.views.axial(index) for index in self._key_indices()}
         self._slice_names = _slice_names(result.scan)

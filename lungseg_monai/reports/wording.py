@@ -1,9 +1,7 @@
 """Figures and names as a person reads them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
-
-from lungseg_monai.reports.summary import Report
 
 MISSING = "–"
 
@@ -24,7 +22,15 @@ def capital(name: str) -> str:
     return name[:1].upper() + name[1:]
 
 
-def regions(report: Report) -> Iterator[tuple[str, str | None, dict[str, Any]]]:
+def lobe_name(key: str) -> str:
+    return key.replace("_", " ") + " lobe"
+
+
+def listing(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def regions(report: dict[str, Any]) -> Iterator[tuple[str, str | None, dict[str, Any]]]:
     """The name, zone and figures of both lungs, then of each lung; each followed by its zones."""
     lungs = {"Both lungs": report} | {f"{capital(side)} lung": figures for side, figures in report["sides"].items()}
     for name, figures in lungs.items():

@@ -3,6 +3,7 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from lungseg_monai.core.result import Result
@@ -13,16 +14,25 @@ from lungseg_monai.reports.page import Page
 from lungseg_monai.reports.summary import Report, summarise, summarise_mask
 from lungseg_monai.scans.write import write_map, write_mask
 
+_TRACEABLE = ("uid", "description")
 
-def write_results(result: Result, folder: Path, *, case: str | None = None) -> Report:
+
+def write_results(
+    result: Result, folder: Path, *, case: str | None = None, anonymous: bool = False, empty_frames: bool = False
+) -> Report:
     """Write a case's files into an existing folder, and return the content of ``report.json``, which comes last.
 
     Args:
         case: what the reports call the case; the scan's name by default.
+        anonymous: keep the patient's and the study's tags out of every file that is not DICOM. The case's name stays.
+        empty_frames: give each segment of ``seg.dcm`` a frame on every slice, which some viewers need.
     """
     case = case or result.scan.name
+    if anonymous:
+        series = {key: value for key, value in result.scan.series.items() if key not in _TRACEABLE}
+        result = replace(result, scan=replace(result.scan, series=series))
     if "infection" in result.maps:
-        report = _write_all(result, folder, case)
+        report = _write_all(result, folder, case, anonymous=anonymous, empty_frames=empty_frames)
     else:
         _write_arrays(result, folder)
         report = summarise_mask(result, case)
@@ -31,7 +41,7 @@ def write_results(result: Result, folder: Path, *, case: str | None = None) -> R
     return json.loads(text)
 
 
-def _write_all(result: Result, folder: Path, case: str) -> Report:
+def _write_all(result: Result, folder: Path, case: str, *, anonymous: bool, empty_frames: bool) -> Report:
     measured = measure(result)
     report = summarise(result, measured, case)
     has_dicom = result.scan.kind == "dicom"
@@ -43,15 +53,15 @@ def _write_all(result: Result, folder: Path, case: str) -> Report:
     # Compressing arrays and pictures mostly releases the GIL, and building DICOM and PDF files does not.
     with ThreadPoolExecutor(1) as pool:
         jobs = [pool.submit(_write_arrays, result, folder)]
-        page = Page(result, measured, report)
+        page = Page(result, measured, report, anonymous=anonymous)
         jobs.append(pool.submit(write_html, page, folder / "report.html"))
-        _write_documents(result, page, folder, dicom=has_dicom)
+        _write_documents(result, page, folder, dicom=has_dicom, empty_frames=empty_frames)
         for job in jobs:
             job.result()
     return report
 
 
-def _write_documents(result: Result, page: Page, folder: Path, *, dicom: bool) -> None:
+def _write_documents(result: Result, page: Page, folder: Path, *, dicom: bool, empty_frames: bool) -> None:
     # Imported here, so that the other thread works meanwhile and other inputs do not pay for highdicom.
     from lungseg_monai.reports.pdf_report import write_pdf
 
@@ -62,7 +72,7 @@ def _write_documents(result: Result, page: Page, folder: Path, *, dicom: bool) -
         from lungseg_monai.reports.dicom_sr import write_sr
 
         segments = list_segments(result, page.report)
-        seg = write_seg(result, segments, folder / "seg.dcm")
+        seg = write_seg(result, segments, folder / "seg.dcm", empty_frames=empty_frames)
         write_sr(result.scan, page.report, segments, seg, folder / "sr.dcm")
 
 

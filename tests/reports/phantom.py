@@ -8,7 +8,15 @@ import numpy as np
 import pytest
 
 from lungseg_monai.core.grid import Grid
-from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS, LabelMap, ModelInfo, Result
+from lungseg_monai.core.result import (
+    EFFUSION_LABELS,
+    INFECTION_LABELS,
+    LOBE_LABELS,
+    LUNG_LABELS,
+    LabelMap,
+    ModelInfo,
+    Result,
+)
 from lungseg_monai.core.scan import Scan
 
 MODELS = {
@@ -53,6 +61,24 @@ def result_of(scan, lungs, infection, labels=INFECTION_LABELS, models=MODELS, **
         "infection": LabelMap(voxels=infection, labels=labels, model=models.get("infection"), **details),
     }
     return Result(scan=scan, maps=maps)
+
+
+def with_anatomy(result, crop=np.s_[:]):
+    """Adds lobes, and an effusion of 40 ml behind the right lung and 8 ml behind the left.
+
+    Each right lobe is a third of its lung (120 ml), and each left lobe a half (120 ml). So the right upper lobe is 25%
+    ground-glass, and the left lower 10% consolidation.
+    """
+    lobes, effusion = np.zeros((2, *arrays()[1].shape), np.uint8)
+    for value, part in enumerate(np.s_[8:11, 5:8, 2:5], 1):
+        lobes[part, 6:26, 7:17] = value
+    lobes[7:10, 6:26, 23:33], lobes[4:7, 6:26, 23:33] = 4, 5
+    effusion[2:7, 26:30, 7:17] = effusion[4:6, 26:28, 23:33] = 1
+    model = ModelInfo(name="chest", version="4.5.6", sha256="c" * 64)
+    return result.with_maps(
+        lobes=LabelMap(voxels=lobes[crop] * (result.lungs > 0), labels=LOBE_LABELS, model=model),
+        effusion=LabelMap(voxels=np.ascontiguousarray(effusion[crop]), labels=EFFUSION_LABELS, model=model),
+    )
 
 
 def with_infection(result, **changes):
