@@ -1,4 +1,5 @@
+from .model import InferenceConfig as InferenceConfig
+from .model import build_network as build_network
 from .weights import load_weights as load_weights
-from .workflow import bundle_root as bundle_root
-from .workflow import check_settings as check_settings
-from .workflow import raw_settings as raw_settings
+from .workflow import Launch as Launch
+from .workflow import Workflow as Workflow

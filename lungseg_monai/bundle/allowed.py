@@ -9,7 +9,7 @@ from typing import Any
 
 _OURS = {
     "bundle": """
-        bundle_root check_settings load_weights raw_settings
+        InferenceConfig build_network load_weights
     """,
     "datasets": """
         load_datalist
@@ -28,10 +28,9 @@ _OURS = {
         AFF CBR FEFP LDC MPP PyConv RR Recombination SAC SSConv SegSE
     """,
     "training": """
-        DrawSampler EpisodeEvaluator EpisodeLoss EpisodeSlices EpisodeTrainer Episodes ExportBundle
-        ExportFewShotBundle ForegroundLoss Muon Progress ProgressiveLabels Resume SliceDataset SliceEvaluator
-        SliceTrainer TeacherLabels TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes VolumeDataset join leave
-        start_few_shot start_from
+        DrawOverlays DrawSampler EpisodeEvaluator EpisodeLoss EpisodeSlices EpisodeTrainer Episodes ExportBundle
+        ForegroundLoss Muon ProgressiveLabels Resume ScanDataset SliceEvaluator SliceTrainer TeacherLabels
+        TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes join leave rank start_few_shot start_from
     """,
     "transforms": """
         AddEnhancedCopyd CleanLungsd CropSlabsd CropVolumed LoadLabeld LoadScand RandAcquisitionBatchd
@@ -41,7 +40,9 @@ _OURS = {
         SmoothSlabsd
     """,
 }
+EXPORTS = {package: names.split() for package, names in _OURS.items()}
 _MONAI = {
+    "handlers": ["StatsHandler", "TensorBoardStatsHandler", "ValidationHandler"],
     "inferers": ["SimpleInferer", "SliceInferer", "SlidingWindowInferer"],
     "losses": ["DiceCELoss", "DiceFocalLoss", "DiceLoss", "FocalLoss", "TverskyLoss"],
     "networks.nets": ["AttentionUnet", "BasicUNet", "DynUNet", "FlexibleUNet", "SegResNet", "UNet"],
@@ -52,11 +53,22 @@ _MONAI = {
 }
 
 TARGETS = {
-    *(f"lungseg_monai.{module}.{name}" for module, names in _OURS.items() for name in names.split()),
+    *(f"lungseg_monai.{module}.{name}" for module, names in EXPORTS.items() for name in names),
     *(f"monai.{module}.{name}" for module, names in _MONAI.items() for name in names),
     *(name for names in _MONAI.values() for name in names),
-    *("copy.deepcopy", "torch.optim.Adam", "torch.optim.AdamW", "torch.optim.SGD", "torch.utils.data.DataLoader"),
+    *("torch.optim.Adam", "torch.optim.AdamW", "torch.optim.SGD", "torch.optim.swa_utils.AveragedModel"),
+    *("torch.utils.data.DataLoader", "torch.utils.tensorboard.SummaryWriter"),
 }
+
+LAUNCH = {"_target_": "lungseg_monai.bundle.Launch", "metadata": "@_meta_"}
+ROOT = "$@launch.root"
+BUILD_NETWORK = {"_target_": "lungseg_monai.bundle.build_network", "model": "@model", "settings": "@model_settings"}
+
+
+def from_model(name: str) -> str:
+    """How a train config refers to a setting of the inference config."""
+    return f"$@model['{name}']"
+
 
 # The values that a key may have, the usual one first. None stands for null, and for an argument that is left out.
 Fixed = dict[str, list[Any]]
@@ -64,33 +76,34 @@ Fixed = dict[str, list[Any]]
 _OWN_WEIGHTS = "$@bundle_root + '/models/model.pt'"
 
 FIXED_SETTINGS: Fixed = {
-    "bundle_root": [{"_target_": "lungseg_monai.bundle.bundle_root"}],
+    "bundle_root": [ROOT],
     "cache_dir": ["$str(@output_dir) + '/cache'"],
     "dataset_dir": [None],
     "initial_weights": [None, _OWN_WEIGHTS],
-    "lungs_bundle": ["lungs"],
+    "launch": [LAUNCH],
+    "lungs_bundle": [None, "lungs"],
     "output_dir": ["out", re.compile(r"runs/\w+")],
     "supports": [None],
     "weights": [_OWN_WEIGHTS],
 }
 
-_EXPORT: Fixed = {"bundle_root": ["@bundle_root"], "output_dir": ["@output_dir"]}
 _LUNGS = ["@lungs_bundle", "lungs", None]
 
 FIXED_ARGUMENTS: dict[str, Fixed] = {
     "EpisodeSlices": {"cache_dir": ["@cache_dir"]},
-    "ExportBundle": _EXPORT,
-    "ExportFewShotBundle": _EXPORT,
+    "ExportBundle": {"launch": ["@launch"], "bundle_root": ["@bundle_root"], "output_dir": ["@output_dir"]},
     "FindLungsd": {"bundle": _LUNGS},
     "FlexibleUNet": {"pretrained": [False, None]},
+    "InferenceConfig": {"bundle_root": ["@bundle_root"], "metadata": ["@_meta_"]},
     "LoadSupportsd": {"supports": ["@supports", None]},
-    "Progress": {"log_dir": ["$str(@output_dir) + '/logs'"]},
     "Resume": {"path": ["$str(@output_dir) + '/checkpoint.pt'"]},
     "SaveFewShot": {"output_dir": ["@output_dir"]},
     "SaveMask": {"output_dir": ["@output_dir"], "name": ["mask", re.compile(r"\w+")]},
+    "ScanDataset": {"cache_dir": ["@cache_dir"]},
     "ScoreHandler": {"output_dir": ["@output_dir"]},
-    "SliceDataset": {"cache_dir": ["@cache_dir"]},
+    "SummaryWriter": {"log_dir": ["$str(@output_dir) + '/logs'"]},
     "SupportReader": {"lungs_bundle": _LUNGS},
+    "TensorBoardStatsHandler": {"summary_writer": ["@writer"], "log_dir": [None]},
     "cases_in": {"inputs": ["@dataset_dir"]},
     "list_entries": {"dataset_dir": ["@dataset_dir"]},
     "load_datalist": {"dataset_dir": ["@dataset_dir"], "_mode_": [None, "callable"]},

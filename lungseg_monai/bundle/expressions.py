@@ -4,13 +4,14 @@ import ast
 import re
 
 REFERENCE = re.compile(r"@\w+(?:(?:#|::)\w+)*", re.ASCII)
+_NAMED = {"@cases": "cases", "@model": "model"}
 _CHARACTERS = re.compile(r"[\w .()\[\]'=+*/-]{1,200}", re.ASCII)
 
 
 def is_harmless(expression: str) -> bool:
     """Whether the text after ``$`` only does arithmetic on the config's own items, or starts one of its engines."""
     # MONAI replaces references as text, also inside quotes. These stand-ins break a quote in the same way.
-    source = REFERENCE.sub(lambda found: "cases['']" if found[0] == "@cases" else "item['']", expression)
+    source = REFERENCE.sub(lambda found: f"{_NAMED.get(found[0], 'item')}['']", expression)
     if not _CHARACTERS.fullmatch(source):
         return False
     try:
@@ -35,6 +36,8 @@ def _harmless(node: ast.expr) -> bool:
             return _is_reference(owner, "item")
         case ast.Call(function, [], [ast.keyword("section", ast.Constant(str(section)))]):
             return _is_reference(function, "cases") and section.isalpha()
+        case ast.Subscript(owner, ast.Constant(str(setting))) if setting:
+            return _is_reference(owner, "model") and setting.isidentifier()
     return _is_reference(node, "item")
 
 

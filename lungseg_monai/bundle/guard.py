@@ -8,7 +8,8 @@ from typing import Any
 
 from lungseg_monai.bundle import allowed
 from lungseg_monai.bundle.expressions import REFERENCE, is_harmless
-from lungseg_monai.bundle.located_json import Fault, Text, parse, quoted
+from lungseg_monai.bundle.formats import is_old, upgrade_config
+from lungseg_monai.bundle.located_json import Fault, Text, parse, quoted, with_lines
 from lungseg_monai.core.errors import InputError
 
 LARGEST_CONFIG = 256 * 1024
@@ -87,7 +88,10 @@ def _check_inert(value: Any) -> None:
 def _check_config(path: Path) -> None:
     if path.suffix.lower() != ".json":
         raise Fault(1, "is YAML, and only JSON configs are checked")
-    for key, value in parse(_read(path)).items():
+    config, root = parse(_read(path)), path.parents[1]
+    if is_old(root):
+        config = with_lines(upgrade_config(config, root))
+    for key, value in config.items():
         if key in allowed.FIXED_SETTINGS:
             _check_fixed(key, value, allowed.FIXED_SETTINGS[key], key.line)
         elif key == "labels" and isinstance(value, dict) and all(map(str.isdecimal, value)):
@@ -139,6 +143,8 @@ def _check_fixed_keys(mapping: dict[Any, Any]) -> allowed.Fixed:
         target = mapping["_target_"]
         if not isinstance(target, str) or target not in allowed.TARGETS:
             raise Fault(lines["_target_"], f"{quoted(target)} is not among the classes known to be safe")
+        if target == allowed.BUILD_NETWORK["_target_"]:  # Any other argument would go, unchecked, to another class.
+            _check_fixed("network_def", mapping, [allowed.BUILD_NETWORK], lines["_target_"])
         fixed = allowed.FIXED_ARGUMENTS.get(target.rpartition(".")[2], {})
     else:  # training can export a plain mapping as the settings of a new bundle, which it then runs
         fixed = {name: choices for name, choices in allowed.FIXED_SETTINGS.items() if name in mapping}

@@ -2,16 +2,19 @@
 
 import importlib
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from monai.bundle import ConfigParser
+from monai.bundle.utils import merge_kv
 from monai.transforms import Compose
 
+from lungseg_monai.bundle.formats import read_config, read_metadata
 from lungseg_monai.bundle.locate import OWN_CODE, bundle_digest, find_bundle, model_info
 from lungseg_monai.core.errors import InputError
 
@@ -46,6 +49,15 @@ def literal(value: Any) -> dict[str, Any]:
     return {"_target_": lambda: value}
 
 
+def merged(configs: Iterable[Mapping[str, Any]]) -> ConfigParser:
+    """A config and its overlays, merged as MONAI merges files."""
+    parser = ConfigParser()
+    for config in configs:
+        for key, value in config.items():
+            merge_kv(parser, key, deepcopy(value))
+    return parser
+
+
 @contextmanager
 def own_errors(config: Path) -> Iterator[None]:
     """MONAI wraps whatever goes wrong in a config in several errors of its own."""
@@ -62,7 +74,7 @@ def own_errors(config: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _own_code(root: Path) -> Iterator[None]:
+def own_code(root: Path) -> Iterator[None]:
     """Lets a config import its bundle's ``scripts`` as they are now. Only a trusted bundle can have any."""
     if not any(root.glob(OWN_CODE)):
         yield
@@ -85,9 +97,9 @@ class Bundle:
 
     def __init__(self, root: Path, device: torch.device | str | None = None, **overrides: Any) -> None:
         self.root, self.info = root, model_info(root)
-        self.parser = ConfigParser()
-        with _own_code(root), own_errors(root / "configs" / "inference.json"):
-            self.parser.read_config(root / "configs" / "inference.json")
+        with own_code(root), own_errors(root / "configs" / "inference.json"):
+            self.parser = merged([read_config(root, "inference")])
+            self.parser.read_meta(read_metadata(root))
             self.parser.update(
                 {"bundle_root": literal(str(root)), **({"device": str(device)} if device else {}), **overrides}
             )

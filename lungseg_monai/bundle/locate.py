@@ -3,19 +3,19 @@
 import hashlib
 import json
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 from lungseg_monai.bundle.archive import DAMAGE, check_size, unpack
+from lungseg_monai.bundle.formats import read_metadata
 from lungseg_monai.bundle.guard import check_bundle
 from lungseg_monai.bundle.manifest import MANIFEST, WEIGHTS, Manifest
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.files import checksum
 from lungseg_monai.core.result import ModelInfo
 
-FORMAT = 1
 OWN_CODE = "scripts/**/*.py"
 SHIPPED = Path(str(resources.files("lungseg_monai.bundles"))).resolve()
 
@@ -56,17 +56,11 @@ def _check_weights_size(root: Path, shown: str) -> None:
         check_size(weights.infolist(), f"{shown}: {WEIGHTS}")
 
 
-def read_metadata(bundle: Path) -> dict[str, Any]:
-    path = bundle / "configs" / "metadata.json"
-    try:
-        metadata = json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read; copy the bundle again.") from error
-    if not isinstance(metadata, dict) or metadata.get("lungseg_format") != FORMAT:
-        raise InputError(f"{path}: is not of bundle format {FORMAT}; use the lungseg-monai release that made it.")
-    if not all(isinstance(metadata.get(key), str) for key in ("name", "version")):
-        raise InputError(f"{path}: lacks the model's name or version; add both, as text.")
-    return metadata
+def check_inside(root: Path, names: Iterable[str], shown: str) -> None:
+    """Refuses a link that would carry another of the user's files into a bundle that is made from this one."""
+    for name in names:
+        if not (root / name).resolve().is_relative_to(root.resolve()):
+            raise InputError(f"{shown}: {name} is a link to a file outside the bundle; remove it, or copy the file in.")
 
 
 def model_info(bundle: Path) -> ModelInfo:

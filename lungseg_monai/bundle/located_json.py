@@ -64,6 +64,19 @@ def _locate(value: Any, lines: Iterator[int], depth: int) -> Any:
     return value
 
 
+def with_lines(value: Any, line: int = 1) -> Any:
+    """A parsed value that was then changed. Its new strings take the line of the key that they stand under."""
+    if isinstance(value, dict):
+        keys = {key: with_lines(key, line) for key in value}
+        return {keys[key]: with_lines(item, keys[key].line) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_lines(item, line) for item in value]
+    if isinstance(value, str) and not isinstance(value, Text):
+        value = Text(value)
+        value.line = line
+    return value
+
+
 def quoted(value: Any) -> str:
     """A value as a message shows it: short, on one line, and in ASCII."""
     text = json.dumps(value)

@@ -7,7 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.errors import InputError, exits_in_one_line
+
+UNKNOWN_ROOT = "<bundle_root>"
+"""Stands for a bundle's folder where nothing has said which it is."""
 
 
 def read_tensors(path: str | Path) -> dict[str, Any]:
@@ -23,8 +26,33 @@ def read_tensors(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path}: is damaged, or holds more than weights; copy or export it again.") from error
 
 
+def unknown_root() -> InputError:
+    return InputError("bundle_root: is not known, so the bundle's own files cannot be read; set it to its folder.")
+
+
+def lacking_weights(network: nn.Module) -> nn.Module:
+    """The network, which can be looked at and built upon, but refuses to run until it is given a state dict."""
+    for module in network.modules():
+        vars(module)["lacks_weights"] = True
+        module.register_forward_pre_hook(_refuse)
+        module.register_load_state_dict_post_hook(_allow)
+    return network
+
+
+def _refuse(module: nn.Module, _: Any) -> None:
+    if module.lacks_weights:
+        raise unknown_root()
+
+
+def _allow(module: nn.Module, _: Any) -> None:
+    vars(module)["lacks_weights"] = False
+
+
+@exits_in_one_line()
 def load_weights(network: nn.Module, path: str | Path) -> nn.Module:
     """Fills the network from a file that fits it exactly."""
+    if str(path).startswith(UNKNOWN_ROOT):
+        return lacking_weights(network)
     weights = read_tensors(path)
     try:
         network.load_state_dict(weights)

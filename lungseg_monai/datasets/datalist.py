@@ -8,11 +8,12 @@ from pathlib import Path
 import pydicom
 from pydicom.misc import is_dicom
 
-from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.errors import InputError, exits_in_one_line
 from lungseg_monai.datasets.layouts import SECTIONS, Entry, read_layout
 from lungseg_monai.datasets.pairing import case_name
 
 
+@exits_in_one_line()
 def load_datalist(
     dataset_dir: str | Path, section: str, *, label: str = "labels", validation_fraction: float = 0.2, seed: int = 0
 ) -> list[Entry]:

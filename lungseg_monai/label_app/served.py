@@ -1,11 +1,11 @@
 """A bundle as the server offers it: the one that was given and, once there is one, its trained successor."""
 
-import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from lungseg_monai.bundle.formats import read_config
 from lungseg_monai.bundle.loaded import Bundle, Case, open_bundle
 from lungseg_monai.bundle.locate import find_bundle, read_metadata
 from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS
@@ -37,7 +37,7 @@ class Served:
         return read_metadata(self.source).get("description", self.name)
 
     def config(self, name: str) -> dict[str, Any]:
-        return json.loads((self.source / "configs" / f"{name}.json").read_text(encoding="utf-8"))
+        return read_config(self.source, name)
 
     @cached_property
     def labels(self) -> dict[int, str]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lungseg_monai.label_app.install import PREFIX
+from lungseg_monai.sharing.upgrade import upgrade
 
 
 def make_stock_app(folder: Path, sources: Mapping[str, Path]) -> dict[str, str]:
@@ -14,7 +15,7 @@ def make_stock_app(folder: Path, sources: Mapping[str, Path]) -> dict[str, str]:
     names = []
     for name, source in sources.items():
         if json.loads((source / "configs" / "inference.json").read_bytes()).get("labels"):  # It cannot pass supports.
-            shutil.copytree(source, folder / "model" / name)
+            upgrade(source, folder / "model" / name)
             names.append(name)
     # Its trainer would take any final label for any model, and never use the result.
     return {"models": ",".join(names), "zoo_source": "local", "sam2": "false", "skip_trainers": "true"}

@@ -12,6 +12,7 @@ from monailabel.interfaces.tasks.train import TrainTask
 
 from lungseg_monai.bundle.loaded import literal
 from lungseg_monai.bundle.manifest import WEIGHTS
+from lungseg_monai.bundle.workflow import run_config
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.evaluation.figures import overlap
@@ -21,7 +22,6 @@ from lungseg_monai.label_app.segments import is_binary, values_in
 from lungseg_monai.label_app.served import Served
 from lungseg_monai.label_app.studies import FINAL, Studies
 from lungseg_monai.scans.masks import read_labels, read_mask
-from lungseg_monai.training.run import run_config
 
 logger = logging.getLogger(__name__)
 

@@ -1,12 +1,12 @@
 """A bundle becomes one zip that another machine can check and run."""
 
-import shutil
 import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lungseg_monai.bundle.archive import check_size, write_zip
-from lungseg_monai.bundle.locate import OWN_CODE, find_bundle, model_info
+from lungseg_monai.bundle.formats import current_bytes
+from lungseg_monai.bundle.locate import OWN_CODE, check_inside, find_bundle, model_info
 from lungseg_monai.bundle.manifest import CARD, LICENCE, WEIGHTS, Manifest, is_packable
 from lungseg_monai.bundle.metadata import brief_card, checked_metadata
 from lungseg_monai.core.errors import InputError
@@ -34,10 +34,7 @@ def pack(bundle: str | Path, output: str | Path, *, trust: bool = False) -> Mani
     names = sorted(path.relative_to(root).as_posix() for path in files if not path.name.startswith("."))
     if odd := [name for name in names if not is_packable(name)]:
         raise InputError(f"{shown}: {odd[0]} cannot be packed; name it with ASCII letters, digits, _, - and dots.")
-    if outside := [name for name in [*names, WEIGHTS] if not (root / name).resolve().is_relative_to(root.resolve())]:
-        raise InputError(
-            f"{shown}: {outside[0]} is a link to a file outside the bundle; remove it, or copy the file in."
-        )
+    check_inside(root, [*names, WEIGHTS], shown)
     check_text(root, names, shown)
 
     from lungseg_monai.bundle.loaded import Bundle
@@ -49,7 +46,7 @@ def pack(bundle: str | Path, output: str | Path, *, trust: bool = False) -> Mani
         draft = Path(drafts, f"{info.name}-{info.version}")
         for name in [*names, WEIGHTS]:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(root / name, draft / name)
+            (draft / name).write_bytes(current_bytes(root, root / name))
         if CARD not in names:
             (draft / CARD).parent.mkdir(exist_ok=True)
             (draft / CARD).write_text(brief_card(metadata), encoding="utf-8")

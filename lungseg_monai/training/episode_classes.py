@@ -5,15 +5,25 @@ support, the query and a generator, and gives a boolean mask of each slice.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
 from lungseg_monai.core.result import UNKNOWN_CLASS
-from lungseg_monai.training.episode_slices import Slice
 
 Masks = tuple[np.ndarray, np.ndarray]
 _AERATED = 140  # about -425 HU
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """uint8 planes of one size. A label or lungs that are not known are zero."""
+
+    image: np.ndarray
+    label: np.ndarray
+    lungs: np.ndarray
+    patient: str
 
 
 def _part_or_whole(part: Masks, whole: Masks) -> Masks:

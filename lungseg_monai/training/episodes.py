@@ -6,20 +6,42 @@ is the query's masks in 0 or 1.
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from scipy import ndimage
 from torch.utils.data import Dataset
 
+from lungseg_monai.bundle.loaded import apply
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.training.episode_classes import CLASSES, Masks
-from lungseg_monai.training.episode_slices import EpisodeSlices, Slice
+from lungseg_monai.scans.masks import IGNORED
+from lungseg_monai.training.dataset import ScanDataset
+from lungseg_monai.training.episode_classes import CLASSES, Masks, Slice
 
 Episode = dict[str, torch.Tensor]
 _TRIES = 30
 _LEAST_SHARE = 0.001  # of a slice, for it to hold a class
 _REACHES = (5, 15, 40)  # in slices, from a support to a query of the same patient
+
+
+class EpisodeSlices(ScanDataset):
+    """A ``ScanDataset`` that also keeps the lungs, and whatever label its transform predicts.
+
+    Any slice may become a support, whose mask must be complete, so those with ``IGNORED`` pixels are left out.
+    """
+
+    def _prepare(self, case: dict[str, Any], file: Path) -> None:
+        prepared = apply(self.transform, case)
+        image = (prepared["image"][0] * 255).round().to(torch.uint8)
+        label = prepared["label"][0] if "label" in prepared else torch.zeros_like(image)
+        lungs = prepared["frame"].sample_labels(prepared["lungs"]) if "lungs" in prepared else torch.zeros_like(image)
+        self._save(case, torch.stack([image, label, lungs], dim=1)[(label != IGNORED).flatten(1).all(1)], file)
+
+    def read(self, index: int) -> Slice:
+        case, (image, label, lungs) = self._planes(index)
+        return Slice(image, label, lungs, patient=str(self.data[case].get("patient", case)))
 
 
 def _holds(mask: np.ndarray) -> bool:
@@ -71,7 +93,7 @@ class Episodes(Dataset):
                 f"episode_classes: cannot draw from {dict(classes)}; give weights to {', '.join(CLASSES)}."
             )
         self.slices, self.predicted = slices, predicted if predicted is not None and predicted.data else None
-        self.files = slices.files + (self.predicted.files if self.predicted is not None else [])
+        self.sources = [slices] if self.predicted is None else [slices, self.predicted]
         self.kinds = [CLASSES[name] for name in classes]
         self.chances = np.array(list(classes.values())) / sum(classes.values())
         self.ways, self.predicted_share, self.same_patient = ways, predicted_share, same_patient

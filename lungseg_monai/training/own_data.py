@@ -1,6 +1,5 @@
 """`lungseg train`: a data set becomes a complete bundle, through the source bundle's own configs."""
 
-import json
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -8,15 +7,17 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from lungseg_monai.bundle.locate import model_info
+from lungseg_monai.bundle.allowed import from_model
+from lungseg_monai.bundle.formats import read_config, read_metadata
+from lungseg_monai.bundle.locate import check_inside, model_info
+from lungseg_monai.bundle.workflow import run_config
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS
+from lungseg_monai.core.result import INFECTION_LABELS
 from lungseg_monai.datasets.datalist import load_datalist
 from lungseg_monai.inference.pipeline import FindLungsd
 from lungseg_monai.scans.masks import tells_classes_apart
 from lungseg_monai.training.card import OWN_LICENCE, figures_table, model_card, verdict
 from lungseg_monai.training.check import check_data_set
-from lungseg_monai.training.run import run_config
 from lungseg_monai.training.tune import tune
 from lungseg_monai.transforms.load import LoadLabeld
 
@@ -47,7 +48,10 @@ def train(
     work = output / _WORK
     if output.exists() and not work.is_dir() and (not output.is_dir() or any(output.iterdir())):
         raise InputError(f"{output}: is not empty; choose a new folder for the bundle.")
-    config = _read_config(source, "train")
+    model = read_config(source, "inference")
+    config = {name: model[name] if at == from_model(name) else at for name, at in read_config(source, "train").items()}
+    licences = [] if scratch else [path.relative_to(source).as_posix() for path in source.glob("docs/data_license*")]
+    check_inside(source, licences, str(source))
     if unknown := [name for name in settings if name.partition("#")[0] not in config]:
         raise InputError(f"{unknown[0]}: is no setting of the train config, whose settings are {', '.join(config)}.")
     settings = {**settings, **({"initial_weights": None} if scratch else {})}
@@ -87,8 +91,8 @@ def train(
     (work / "bundle" / "docs" / "README.md").write_text(card, encoding="utf-8")
     if scratch:
         (work / "bundle" / "LICENSE").write_text(OWN_LICENCE, encoding="utf-8")
-    for licences in [] if scratch else source.glob("docs/data_license*"):
-        shutil.copyfile(licences, work / "bundle" / "docs" / licences.name)
+    for name in licences:
+        shutil.copyfile(source / name, work / "bundle" / name)
     for part in sorted((work / "bundle").iterdir(), key=lambda path: path.name == "models"):  # the weights come last
         shutil.copytree(part, output / part.name, dirs_exist_ok=True) if part.is_dir() else shutil.copy(part, output)
     shutil.rmtree(work)
@@ -102,19 +106,24 @@ def _read_cases(
     labels = {str(value): name for value, name in enumerate(names, 1)} if names else dict(config["labels"])
     if names and (len(set(names)) < len(names) or not all(re.fullmatch(r"\w[\w -]*", name) for name in names)):
         raise InputError("--labels: give each class a name of its own, of letters, digits, spaces and hyphens.")
-    kind = "lungs" if list(config["labels"].values()) == list(LUNG_LABELS.values()) else "labels"
-    if kind == "lungs" and names:
-        raise InputError("--labels: a lungs model always has 1 for the right lung and 2 for the left; leave it out.")
-    # The few-shot model has no such limit, and infection is in the lungs by its nature.
-    steps = _read_config(source, "inference")["postprocessing"]["transforms"]
-    confined = any(step.get("inside") for step in steps) and {*labels.values()} - {*INFECTION_LABELS.values()}
+    metadata = read_metadata(source)
+    gives = list(metadata["gives"])
+    finding = gives in (["infection"], ["mask"])
+    if names and not finding:
+        classes = ", ".join(f"{value} {name}" for value, name in config["labels"].items())
+        raise InputError(f"--labels: a model of the {' and '.join(gives)} always has {classes}; leave it out.")
+    kind = "lungs" if gives == ["lungs"] else "labels"
+    # An infection model marks nothing outside the lungs. Infection itself lies in them by its nature.
+    confined = (
+        gives == ["infection"] and "lungs" in metadata["needs"] and {*labels.values()} - {*INFECTION_LABELS.values()}
+    )
     device = config["device"] if isinstance(config["device"], str) else None
     load_label = LoadLabeld(labels=labels, label_map=config["label_map"])
     find_lungs = FindLungsd(bundle=config["lungs_bundle"], device=device) if confined else None
     found = check_data_set(data, label=kind, load_label=load_label, reading=reading, find_lungs=find_lungs)
     extra = {key: value for key, value in reading.items() if value}
     if len(labels) > 1 and not tells_classes_apart(found, load_label.labels):
-        if kind == "labels" and not names:
+        if finding and not names:
             labels = {"1": "infection"}
         elif names or not config["initial_weights"]:
             raise InputError(
@@ -140,15 +149,11 @@ def _validate(models: Mapping[str, Path], cases: Mapping[str, list], work: Path,
         changes: dict[str, Any] = {"dataset": scored, "output_dir": str(folder)}
         if "device" in settings:
             changes["device"] = settings["device"]
-        if "pool" in _read_config(bundle, "evaluate"):  # a few-shot model, which takes its classes from supports
+        if "supports" in read_metadata(bundle)["needs"]:  # it takes its classes from them
             changes |= {"pool": cases["training"], "labels": settings["labels"]}
-        elif _read_config(bundle, "inference")["labels"] != settings["labels"]:
+        elif read_config(bundle, "inference")["labels"] != settings["labels"]:
             changes["handlers#0#binary"] = True
         with redirect_stdout(None):
             run_config(bundle, ["inference", "evaluate"], changes, engine="evaluator")
         summaries[title] = folder / "summary.csv"
     return "\n\n".join(filter(None, [figures_table(summaries), verdict(*summaries.values())]))
-
-
-def _read_config(bundle: Path, name: str) -> dict[str, Any]:
-    return json.loads((bundle / "configs" / f"{name}.json").read_text(encoding="utf-8"))

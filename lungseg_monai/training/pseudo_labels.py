@@ -9,9 +9,14 @@ from torch import nn
 from torch.utils.data import default_collate
 
 from lungseg_monai.training import targets
+from lungseg_monai.training.dataset import padded
 from lungseg_monai.training.trainer import SliceTrainer
 
 Batch = dict[str, torch.Tensor]
+
+
+def _batch(samples: list[Batch]) -> Batch:
+    return default_collate(padded(samples))
 
 
 def _join(first: Batch, second: Batch) -> Batch:
@@ -54,9 +59,9 @@ class TeacherLabels(PseudoLabels):
         self.count, self.teacher, self.temperature = count, teacher, temperature
 
     def extend(self, batch: Batch, trainer: SliceTrainer, random: np.random.Generator) -> Batch:
-        if trainer.progress < self.start:
+        if trainer.state.progress < self.start:
             return batch
-        drawn = trainer.prepare(default_collate([self.dataset[self.dataset.draw(random)] for _ in range(self.count)]))
+        drawn = trainer.prepare(_batch([self.dataset[self.dataset.draw(random)] for _ in range(self.count)]))
         teacher = trainer.average if self.teacher is None else self.teacher.to(trainer.state.device).eval()
         drawn["label"] = targets.predicted_label(trainer.predict(teacher, drawn["image"]), self.temperature)
         return _join(batch, drawn)
@@ -80,18 +85,16 @@ class ProgressiveLabels(PseudoLabels):
         # Every process takes the same slices, so the first one's checkpoint serves them all.
         order = np.random.default_rng(trainer.seed).permutation(len(self.dataset))
         for index in order[len(self.labels) :][: self.count].tolist():
-            image = targets.soften(default_collate([self.dataset[index]]), trainer.classes, trainer.state.device)[
-                "image"
-            ]
+            image = self.dataset[index]["image"][None].to(trainer.state.device) / 255
             self.labels[index] = trainer.predict(trainer.average, image).argmax(dim=1).to("cpu", torch.uint8)
 
     def extend(self, batch: Batch, trainer: SliceTrainer, random: np.random.Generator) -> Batch:
-        if trainer.progress >= self.start and trainer.state.iteration % self.interval == 0:
+        if trainer.state.progress >= self.start and trainer.state.iteration % self.interval == 0:
             self._label_more(trainer)
         labelled = len(trainer.data_loader.dataset)  # type: ignore[union-attr, arg-type]
         count = random.binomial(len(batch["image"]), len(self.labels) / (len(self.labels) + labelled))
         if not count:
             return batch
         chosen = random.choice(list(self.labels), count).tolist()
-        added = trainer.prepare(default_collate([{**self.dataset[at], "label": self.labels[at]} for at in chosen]))
+        added = trainer.prepare(_batch([{**self.dataset[at], "label": self.labels[at]} for at in chosen]))
         return _join({key: values[count:] for key, values in batch.items()}, added)

@@ -6,23 +6,42 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from lungseg_monai.bundle.weights import read_tensors
-from lungseg_monai.core.errors import InputError
+from lungseg_monai.bundle.weights import UNKNOWN_ROOT, lacking_weights, read_tensors
+from lungseg_monai.core.errors import InputError, exits_in_one_line
 
 
+@exits_in_one_line()
 def start_from(network: nn.Module, weights: str | None) -> nn.Module:
     """Fills a network with ``weights``, which is one of:
 
     - nothing, for random weights;
-    - a ``.pt`` file of the same network, whose last layer may have another number of classes;
+    - a ``.pt`` file of the same network, which may have had another number of classes, or one input channel;
     - an ImageNet model for ``network.encoder``: its name on huggingface.co, or a folder with its ``model.safetensors``.
     """
+    if str(weights).startswith(UNKNOWN_ROOT):
+        return lacking_weights(network)
     same_classes = False
     if str(weights).endswith(".pt"):
         same_classes = _fill_network(network, str(weights))
     elif weights:
         fill_encoder(network.get_submodule("encoder"), weights)
     vars(network)["knows_classes"] = same_classes
+    return network
+
+
+@exits_in_one_line()
+def start_few_shot(network: nn.Module, weights: str | None) -> nn.Module:
+    """Like ``start_from``, but an ImageNet model fills every encoder, and a ``.pt`` may be the backbone's alone."""
+    if not weights or str(weights).startswith(UNKNOWN_ROOT):
+        start_from(network, weights)
+    elif not str(weights).endswith(".pt"):
+        for name, module in network.named_modules():
+            if name.endswith(".encoder"):
+                fill_encoder(module, weights)
+    elif hasattr(network, "backbone") and "encoder.conv1.weight" in read_tensors(weights):
+        start_from(network.get_submodule("backbone"), weights)
+    else:
+        start_from(network, weights)
     return network
 
 
@@ -34,21 +53,29 @@ def knows_classes(network: nn.Module) -> bool:
 def _fill_network(network: nn.Module, path: str) -> bool:
     """Returns whether the last layer fitted too."""
     given, own = read_tensors(path), network.state_dict()
-    if given.keys() != own.keys() or sum(given[name].shape != own[name].shape for name in own) > 2:
-        raise InputError(f"{path}: does not fit this network; set `initial_weights` to null to start from nothing.")
+    unfit = InputError(f"{path}: does not fit this network; set `initial_weights` to null to start from nothing.")
+    if given.keys() != own.keys() or sum(given[name].shape != own[name].shape for name in own) > 3:
+        raise unfit
+    same_classes = True
     for name, values in own.items():
-        if given[name].shape == values.shape:
-            values.copy_(given[name])
-        elif given[name].shape[1:] == values.shape[1:]:  # every new class starts as the mean of the old ones
-            values[0], values[1:] = given[name][0], given[name][1:].mean(dim=0)
-    return all(given[name].shape == own[name].shape for name in own)
+        old = given[name]
+        if old.shape == values.shape:
+            values.copy_(old)
+        elif old.shape[1:] == values.shape[1:]:  # every new class starts as the mean of the old ones
+            values[0], values[1:] = old[0], old[1:].mean(dim=0)
+            same_classes = False
+        elif old.shape == values[:, :1].shape:  # the new input channels share what the one had learnt
+            values.copy_(old / values.shape[1])
+        else:
+            raise unfit
+    return same_classes
 
 
 def fill_encoder(encoder: nn.Module, name: str) -> None:
-    """Loads ImageNet weights. The colour channels are summed; a narrower encoder takes the first filters."""
+    """Loads ImageNet weights. The input channels share the colours' sum; a narrower encoder takes the first filters."""
     given = _imagenet_weights(name)
-    given["conv1.weight"] = given["conv1.weight"].sum(dim=1, keepdim=True)
     own = encoder.state_dict()
+    given["conv1.weight"] = given["conv1.weight"].sum(dim=1, keepdim=True) / own["conv1.weight"].shape[1]
     for key, values in own.items():
         if key not in given or (key != "conv1.weight" and any(map(int.__lt__, given[key].shape, values.shape))):
             raise InputError(f"{name}: has no weights that fit the encoder's {key}; name a model of the same design.")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import MapTransform, RandomizableTransform
 
+from lungseg_monai.transforms.batch import RandBatchd
 from lungseg_monai.transforms.painting import RandPaintBatchd, blurred, grain, ramp, spread
 
 
@@ -59,12 +59,11 @@ class RandGasPocketsBatchd(RandPaintBatchd):
         )
 
 
-class RandPartialViewBatchd(RandomizableTransform, MapTransform):
+class RandPartialViewBatchd(RandBatchd):
     """Blanks all but a part of each volume of a batch, in every key: a short run of slices, or one side of the body."""
 
     def __init__(self, keys: Sequence[str] = ("image", "label"), prob: float = 0.25) -> None:
-        MapTransform.__init__(self, keys)
-        RandomizableTransform.__init__(self, prob)
+        super().__init__(keys, prob)
 
     def _draw(self, shape: Sequence[int]) -> tuple[slice, ...]:
         if self.R.rand() < 0.6:

@@ -1,11 +1,12 @@
 """The input of DBF-Net's second branch in training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import torch
-from monai.transforms import Randomizable, Transform
+from monai.config import KeysCollection
+from monai.transforms import MapTransform, Randomizable, Transform
 from monai.utils import convert_to_tensor
 
 from lungseg_monai.transforms.enhancement import RandEnhancement
@@ -48,16 +49,16 @@ class AddEnhancedCopy(Randomizable, Transform):
         return enhancement.apply(sample)
 
 
-class AddEnhancedCopyd(Randomizable, Transform):
-    """Applies :class:`AddEnhancedCopy`, which takes the further keyword arguments, to one key of a batch."""
+class AddEnhancedCopyd(Randomizable, MapTransform):
+    """Applies :class:`AddEnhancedCopy`, which takes the further keyword arguments, to each key of a batch."""
 
-    def __init__(self, key: str = "image", **kwargs: Any) -> None:
-        self.key = key
+    def __init__(self, keys: KeysCollection = "image", allow_missing_keys: bool = False, **kwargs: Any) -> None:
+        MapTransform.__init__(self, keys, allow_missing_keys)
         self.transform = AddEnhancedCopy(**kwargs)
 
     def set_random_state(self, seed: int | None = None, state: np.random.RandomState | None = None) -> Self:
         self.transform.set_random_state(seed, state)
         return self
 
-    def __call__(self, data: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        return {**data, self.key: self.transform(data[self.key])}
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        return {**data, **{key: self.transform(data[key]) for key in self.key_iterator(data)}}

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import MapTransform, RandomizableTransform
 from torch.nn import functional as F
 
 from lungseg_monai.core.scan import LUNG_WINDOW
+from lungseg_monai.transforms.batch import RandBatchd
 
 _LINEAR = {2: "bilinear", 3: "trilinear"}
 
@@ -87,7 +87,7 @@ def fill_air(
     return hu + share * near * (target - hu).clamp(min=0)
 
 
-class RandPaintBatchd(RandomizableTransform, MapTransform):
+class RandPaintBatchd(RandBatchd):
     """Changes each sample of a batch with the chance ``prob``. The input is left alone.
 
     Args:
@@ -95,8 +95,7 @@ class RandPaintBatchd(RandomizableTransform, MapTransform):
     """
 
     def __init__(self, keys: Sequence[str] = ("image", "label"), prob: float = 0.5) -> None:
-        MapTransform.__init__(self, keys)
-        RandomizableTransform.__init__(self, prob)
+        super().__init__(keys, prob)
 
     @abstractmethod
     def paint(self, hu: torch.Tensor, label: torch.Tensor) -> None:

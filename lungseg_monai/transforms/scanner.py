@@ -1,14 +1,17 @@
 """Random looks that scanners, reconstructions and viewers give to one and the same chest."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import torch
-from monai.transforms import RandomizableTransform
+from monai.config import KeysCollection
 from torch.nn import functional as F
+
+from lungseg_monai.transforms.batch import Batch, RandBatchd
 
 
 def blur(image: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-    """A Gaussian blur of (batch, 1, rows, columns), with a ``sigma`` in pixels, up to 1.5, for each sample."""
+    """A Gaussian blur of (batch, channels, rows, columns), with a ``sigma`` in pixels, up to 1.5, for each sample."""
     taps = torch.arange(-3, 4, device=image.device)
     kernel = (-0.5 * (taps / sigma.reshape(-1, 1)) ** 2).softmax(dim=1)[:, None, None]
     planes = F.pad(image.transpose(0, 1), (3, 3, 3, 3), mode="replicate")
@@ -16,8 +19,10 @@ def blur(image: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
     return planes.transpose(0, 1)
 
 
-class RandScannerBatchd(RandomizableTransform):
-    """Varies each ``image`` of a batch, (batch, 1, rows, columns) in 0..1, in ways that must not change its label.
+class RandScannerBatchd(RandBatchd):
+    """Varies each image of a batch, (batch, channels, rows, columns) in 0..1, in ways that must not change its label.
+
+    All channels are taken for CT and change alike, as neighbouring slices would; each has noise of its own.
 
     Args:
         prob: the chance of each of: a ghost (motion, or the next slice showing through a thick one), a soft or sharp
@@ -27,12 +32,22 @@ class RandScannerBatchd(RandomizableTransform):
         haze: the greatest haze; 0.1 is 150 HU.
     """
 
-    def __init__(self, prob: float = 0.35, contrast: float = 0.1, noise: float = 0.05, haze: float = 0.09) -> None:
-        super().__init__(prob)
+    def __init__(
+        self,
+        prob: float = 0.35,
+        contrast: float = 0.1,
+        noise: float = 0.05,
+        haze: float = 0.09,
+        keys: KeysCollection = "image",
+        allow_missing_keys: bool = False,
+    ) -> None:
+        super().__init__(keys, prob, allow_missing_keys)
         self.contrast, self.noise, self.haze = contrast, noise, haze
 
-    def __call__(self, data: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        image = data["image"]
+    def __call__(self, data: Mapping[Hashable, Any]) -> Batch:
+        return {**data, **{key: self._vary(data[key]) for key in self.key_iterator(data)}}
+
+    def _vary(self, image: torch.Tensor) -> torch.Tensor:
         shape = (len(image), 1, 1, 1)
 
         def draw(low: float, high: float, prob: float = 1.0) -> torch.Tensor:
@@ -48,4 +63,4 @@ class RandScannerBatchd(RandomizableTransform):
         image = image + grain / grain.std(dim=(2, 3), keepdim=True) * draw(0, self.noise, self.prob)
         image = image.clamp(0, 1) ** draw(-2.5 * self.contrast, 2.5 * self.contrast).exp()
         black, white = draw(-self.contrast, 0.7 * self.contrast), 1 + draw(-self.contrast, 1.3 * self.contrast)
-        return {**data, "image": (black + image * (white - black)).clamp(0, 1)}
+        return (black + image * (white - black)).clamp(0, 1)

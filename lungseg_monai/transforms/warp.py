@@ -1,18 +1,19 @@
 """Random geometry for a whole batch, in one resampling on the batch's device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import torch
-from monai.transforms import RandomizableTransform
 from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
+from lungseg_monai.transforms.batch import Batch, RandBatchd
 
-class RandWarpBatchd(RandomizableTransform):
-    """Mirrors, turns, zooms and bends each ``image`` of a batch, and its ``label`` if there is one, and cuts a patch.
 
-    Both are float (batch, channels, rows, columns), or volumes with the slices before the rows.
+class RandWarpBatchd(RandBatchd):
+    """Mirrors, turns, zooms and bends each sample of a batch, the same way in every key, and cuts a patch.
+
+    Each is float (batch, channels, rows, columns), or volumes with the slices before the rows.
     What lies outside the source becomes zero.
 
     Args:
@@ -23,6 +24,7 @@ class RandWarpBatchd(RandomizableTransform):
         bend: the standard deviation of a smooth displacement, in pixels.
         mirror: the chance of a left-right flip.
         mirror_swaps: a flip also swaps the label's first two channels, as it must for right and left lung.
+        keys: the image, and then its labels, which a batch may lack.
     """
 
     def __init__(
@@ -35,8 +37,9 @@ class RandWarpBatchd(RandomizableTransform):
         bend: float = 3,
         mirror: float = 0.5,
         mirror_swaps: bool = False,
+        keys: Sequence[str] = ("image", "label"),
     ) -> None:
-        super().__init__()
+        super().__init__(keys, allow_missing_keys=True)
         self.patch, self.degrees, self.zoom, self.stretch = tuple(patch), degrees, zoom, stretch
         self.shift, self.bend, self.mirror, self.mirror_swaps = shift, bend, mirror, mirror_swaps
 
@@ -61,15 +64,15 @@ class RandWarpBatchd(RandomizableTransform):
             mirrored,
         )
 
-    def __call__(self, data: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    def __call__(self, data: Mapping[Hashable, Any]) -> Batch:
         batch = dict(data)
-        image = batch["image"]
+        image = batch[self.keys[0]]
         affine, coarse, mirrored = self._draw(len(image), np.array(image.shape[:1:-1]))
         grid = F.affine_grid(image.new_tensor(affine), [len(image), 1, *self.patch], align_corners=False)
         smoothly = "bicubic" if len(self.patch) == 2 else "trilinear"
         grid += F.interpolate(image.new_tensor(coarse), size=self.patch, mode=smoothly).movedim(1, -1)
-        for key in batch.keys() & {"image", "label"}:
+        for key in self.key_iterator(data):
             batch[key] = F.grid_sample(batch[key], grid, align_corners=False)
-        if self.mirror_swaps and "label" in batch:
-            batch["label"][mirrored, :2] = batch["label"][mirrored, :2].flip(1)
+            if self.mirror_swaps and key != self.keys[0]:
+                batch[key][mirrored, :2] = batch[key][mirrored, :2].flip(1)
         return batch

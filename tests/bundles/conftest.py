@@ -24,13 +24,13 @@ def monai_bundle(monkeypatch, tmp_path):
 
     def run(*words, **options):
         flags = [part for name, value in options.items() for part in (f"--{name}", value)]
-        monkeypatch.setattr(sys, "argv", ["monai.bundle", *map(str, [*words, *flags])])
-        runpy.run_module("monai.bundle", run_name="__main__")
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", ["", *map(str, [*words, *flags])])
+            runpy.run_module("monai.bundle", run_name="__main__", alter_sys=True)
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
     loggers = [
         (logger, logger.level, list(logger.handlers)) for logger in map(logging.getLogger, ("", "lungseg_monai"))
     ]

@@ -88,15 +88,14 @@ def causes(error):
 
 @pytest.mark.parametrize("config", ["train", "inference"])
 def test_a_misspelt_override_is_an_error(monai_bundle, bundle, config):
-    with pytest.raises(RuntimeError) as caught:
+    with pytest.raises(SystemExit, match="did you mean batch_size?"):
         monai_bundle("run", config_file=bundle / f"configs/{config}.json", batch_sise=2)
-    assert "did you mean batch_size?" in causes(caught.value)
 
 
 @pytest.mark.parametrize("key", ["epoch", "network_def#dropuot", "train#epochs", "validate#datset"])
 def test_a_misspelt_key_in_an_overlay_is_an_error(monai_bundle, data_set, tmp_path, key):
     (tmp_path / "overlay.yaml").write_text(f"{key}: 1\n")
-    with pytest.raises(RuntimeError) as caught:
+    with pytest.raises((RuntimeError, SystemExit)) as caught:
         monai_bundle("run", config_file=joined(TRAIN, SMOKE, "overlay.yaml"), dataset_dir=data_set, output_dir="out")
     assert key.rpartition("#")[2] in causes(caught.value) and not (tmp_path / "out/models").exists()
 

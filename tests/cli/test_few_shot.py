@@ -9,10 +9,10 @@ from PIL import Image
 
 import lungseg_monai
 from lungseg_monai.bundle.locate import SHIPPED
+from lungseg_monai.bundle.workflow import run_config
 from lungseg_monai.cli.main import main
 from lungseg_monai.scans.masks import read_labels
 from lungseg_monai.scans.synthetic import synthetic_chest
-from lungseg_monai.training.run import run_config
 from tests.data_sets import dice, only, save
 
 

@@ -45,6 +45,7 @@ def test_it_takes_a_step_and_leaves_a_bundle(overlay, dataset, tmp_path):
     unlabelled = [{"image": str(dataset / "images/a.png"), "lungs": str(dataset / "lungs/a.png")}]
     workflow = create_workflow(
         config_file=[str(ROOT / "bundles/dbfnet/configs/train.json"), str(ROOT / f"configs/{overlay}.json")],
+        workflow_name="lungseg_monai.bundle.Workflow",
         workflow_type="train",
         logging_file=False,
         dataset_dir=str(dataset),
@@ -61,6 +62,6 @@ def test_it_takes_a_step_and_leaves_a_bundle(overlay, dataset, tmp_path):
     blocks, enhanced = ABLATIONS.get(overlay, ({FEFP, LDC, AFF}, True))
     network = Bundle(tmp_path, "cpu").parts["network"]
     assert {type(module) for module in network.modules()} & {FEFP, LDC, AFF, PyConv} == blocks
-    assert trainer.state.output["image"].shape[1] == 1 + enhanced
+    assert trainer.state.output[0]["image"].shape[0] == 1 + enhanced
     assert (trainer.pseudo_labels is None) == (overlay == "dbfnet/no_pseudo_labels")
     assert isinstance(trainer.pseudo_labels, ProgressiveLabels) == ("progressive" in overlay or "paper" in overlay)

@@ -17,7 +17,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture(scope="package")
 def trained(tmp_path_factory):
     """A small model's output folder, with the prepared slices and logs that training leaves in it."""
-    from lungseg_monai.training.run import run_config
+    from lungseg_monai.bundle.workflow import run_config
 
     folder = tmp_path_factory.mktemp("secret-ward")
     settings = {**TINY, "dataset_dir": str(write_data_set(folder / "data")), "output_dir": str(folder / "model")}

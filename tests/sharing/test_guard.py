@@ -9,11 +9,11 @@ from pathlib import Path
 from pydoc import locate
 
 import pytest
-from monai.bundle import ConfigParser
 
-from lungseg_monai.bundle import allowed
+from lungseg_monai.bundle import Workflow, allowed
 from lungseg_monai.bundle.loaded import Bundle
 from lungseg_monai.bundle.locate import SHIPPED, find_bundle, shipped_names
+from lungseg_monai.bundle.model import saved_settings
 from lungseg_monai.core.errors import InputError
 
 OVERLAYS = Path(__file__).parents[2] / "configs"
@@ -53,11 +53,14 @@ def test_a_copy_of_a_shipped_bundle_passes(name):
 )
 def test_what_an_overlay_leaves_in_a_trained_bundle_passes(overlay):
     few_shot = "fss" in overlay.relative_to(OVERLAYS).as_posix()
+    paper = [OVERLAYS / "fss_ncov/paper.json"] if overlay.parent.name == "fss_ncov" and overlay.stem != "paper" else []
+    paper += [OVERLAYS / "fss_ncov/small.json"] * len(paper)
     root = copy("fss_ncov" if few_shot else "infection" if overlay.parent.name == "shipped" else "dbfnet")
-    path = root / "configs/train.json"
-    config, merged = json.loads(path.read_text()), ConfigParser.load_config_files([path, overlay])
-    export = next(item for item in config["train"]["handlers"] if "model" in item)
-    path.write_text(json.dumps(config | {name: merged[name] for name in export["model"]["names"]}))
+    workflow = Workflow([root / "configs/train.json", *paper, overlay], logging_file=False)
+    part = workflow.parser.get_parsed_content
+    saved = saved_settings(part("launch"), part("network_def"), part("model_settings"))
+    path = root / "configs/inference.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | saved))
     assert find_bundle(root) == root.resolve()
 
 
@@ -120,8 +123,12 @@ def test_class_names_are_free_text_but_not_code():
         ('"x": {"_target_": "Compose", "_mode_": "callable"}', "not a plain name"),
         ('"x": {"_target_": "Compose", "_debug_": true}', "not a plain name"),
         ('"x": {"_target_": "FlexibleUNet", "pretrained": true}', "must have false"),
-        ('"x": {"lungs_bundle": "another"}', 'must have "lungs"'),
+        ('"x": {"lungs_bundle": "another"}', "must have null"),
         ('"x": "%other.json#x"', "copies from outside"),
+        ('"x": "$@model[\'a.b\']"', "is Python"),
+        ('"x": "$@labels[\'a\']"', "is Python"),
+        ('"x": {"_target_": "lungseg_monai.bundle.build_network", "pretrained": true}', "must have"),
+        ('"x": {"_target_": "torch.utils.tensorboard.SummaryWriter"}', "must have"),
         ('"x": "%#x"', "copies from outside"),
         ('"x": "%labels"', "free text"),
         ('"x": "@labels#1"', "free text"),
@@ -148,7 +155,7 @@ def test_an_item_is_refused_with_its_file_and_line(item, cause):
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
-        ("inference.json", '"lungs_bundle": "lungs"', '"lungs_bundle": "another"'),
+        ("inference.json", '"lungs_bundle": null', '"lungs_bundle": "another"'),
         ("inference.json", '"bundle": "@lungs_bundle"', '"bundle": "@output_dir"'),
         ("inference.json", "/models/model.pt", "/models/other.pt"),
         ("inference.json", '"path": "@weights"', '"path": "other"'),

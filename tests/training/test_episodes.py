@@ -14,11 +14,10 @@ from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.networks.blocks.mpp import MPP
 from lungseg_monai.networks.blocks.rr import RR
 from lungseg_monai.networks.blocks.sac import SAC
-from lungseg_monai.training.episode_classes import CLASSES
-from lungseg_monai.training.episode_loss import ManifoldEmbeddingLoss
-from lungseg_monai.training.episode_slices import Slice
+from lungseg_monai.training.dataset import DrawSampler
+from lungseg_monai.training.episode_classes import CLASSES, Slice
 from lungseg_monai.training.episodes import Episodes
-from lungseg_monai.training.slices import DrawSampler
+from lungseg_monai.training.losses import ManifoldEmbeddingLoss
 from tests.data_sets import TINY, write_data_set
 
 ROOT = Path(__file__).parents[2]
@@ -39,6 +38,7 @@ def workflow(data_set, tmp_path_factory):
     def build(*overlays, **settings):
         return create_workflow(
             config_file=[str(TRAIN), *(str(OVERLAYS / f"{name}.json") for name in overlays)],
+            workflow_name="lungseg_monai.bundle.Workflow",
             workflow_type="train",
             logging_file=False,
             dataset_dir=str(data_set),
@@ -149,7 +149,7 @@ def test_the_papers_scheme_labels_slices_and_leaves_a_bundle_that_runs(workflow,
 
 def test_the_default_config_learns_from_unlabelled_queries_and_validates_each_class(workflow):
     trainer = takes_a_step(workflow(**TINY | ONE_STEP | AT_ONCE))
-    assert trainer.state.output["image"].shape[:2] == (2 + 1, 2 + 2)
+    assert (len(trainer.state.output), len(trainer.state.output[0]["image"])) == (2 + 1, 2 + 2)
     assert {"val_dice", "val_dice_consolidation", "val_dice_lungs"} < trainer.state.metrics.keys()
 
 

@@ -10,12 +10,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from lungseg_monai.bundle.loaded import open_bundle
 from lungseg_monai.bundle.locate import SHIPPED
+from lungseg_monai.bundle.workflow import run_config
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.training import targets
 from lungseg_monai.training.dbf_loss import TverskyFocalLoss
-from lungseg_monai.training.foreground_loss import ForegroundLoss
-from lungseg_monai.training.run import run_config
+from lungseg_monai.training.losses import ForegroundLoss
 from lungseg_monai.transforms.warp import RandWarpBatchd
 from tests.data_sets import TINY, TORCHRUN, write_data_set
 

@@ -1,11 +1,13 @@
 import pytest
 import torch
 
-from lungseg_monai.transforms.cut_mix import RandCutMixBatchd
-from lungseg_monai.transforms.fill_lung import RandFillLungBatchd
-from lungseg_monai.transforms.gas import RandGasBatchd
-from lungseg_monai.transforms.scanner import RandScannerBatchd
-from lungseg_monai.transforms.warp import RandWarpBatchd
+from lungseg_monai.transforms import (
+    RandCutMixBatchd,
+    RandFillLungBatchd,
+    RandGasBatchd,
+    RandScannerBatchd,
+    RandWarpBatchd,
+)
 
 
 def two_lungs(device="cpu"):

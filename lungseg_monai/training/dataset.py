@@ -1,4 +1,4 @@
-"""Cases as slices: prepared once, kept on disk, and read one at a time."""
+"""The cases that training draws from: prepared once, kept on disk, and read a slice or a volume at a time."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.transforms import Compose
+from torch.nn import functional as F
 from torch.utils.data import Dataset, Sampler
 
 from lungseg_monai.bundle.loaded import apply
@@ -21,39 +22,68 @@ from lungseg_monai.scans.masks import IGNORED, tells_classes_apart
 from lungseg_monai.training.ranks import rank
 
 logger = logging.getLogger(__name__)
+Sample = dict[str, torch.Tensor]
 
 
-def _fingerprint(case: dict[str, Any], settings: Any) -> str:
+def _file_name(case: dict[str, Any], settings: Any) -> str:
     """Changes with the case's entry, its files and the settings."""
     paths = [Path(case[key]) for key in ("image", "label", "lungs") if key in case]
     files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
     stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
-    return hashlib.sha256(json.dumps([case, stamps, settings], sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps([case, stamps, settings], sort_keys=True).encode()).hexdigest()[:32] + ".npy"
 
 
-class SliceDataset(Dataset):
-    """Every slice of every case, as ``image`` and, if the case has one, ``label``: uint8 (1, rows, columns).
+def padded(samples: list[Sample]) -> list[Sample]:
+    """Samples of one size, as a batch needs. Each lies in the middle of black that its label ignores."""
+    size = np.max([sample["image"].shape[1:] for sample in samples], axis=0)
 
-    Slices that are wholly ``IGNORED`` are left out. If no label holds a class but 1, the masks are binary, and their
+    def pad(values: torch.Tensor, fill: int) -> torch.Tensor:
+        missing = (size - values.shape[1:])[::-1].tolist()
+        return F.pad(values, [side for count in missing for side in (count // 2, count - count // 2)], value=fill)
+
+    return [{key: pad(values, IGNORED * (key == "label")) for key, values in sample.items()} for sample in samples]
+
+
+class ScanDataset(Dataset):
+    """Every slice or volume of the cases, as uint8 ``image`` (channels, *space) and, if there is one, ``label``.
+
+    Samples that are wholly ``IGNORED`` are left out. If no label holds a class but 1, the masks are binary, and their
     1 is given as ``UNKNOWN_CLASS``.
 
     Args:
         data: the cases, as ``load_datalist`` gives them.
-        transform: turns a case into ``image`` in 0..1 and ``label``, each (1, slices, rows, columns).
+        transform: turns a case into ``image`` in 0..1 and ``label``, each (channels, slices, rows, columns).
         cache_dir: where the prepared cases are kept. Memory does not grow with their number.
         settings: whatever ``transform`` depends on; cases are prepared again when it changes.
+        spatial_dims: 2 gives each slice on its own, and 3 each case whole.
     """
 
     def __init__(
-        self, data: Sequence[dict[str, Any]], transform: Compose, cache_dir: str, settings: Any = None
+        self,
+        data: Sequence[dict[str, Any]],
+        transform: Compose,
+        cache_dir: str,
+        settings: Any = None,
+        spatial_dims: int = 2,
     ) -> None:
-        self.data = data
-        self.transform = transform
-        self.files = [Path(cache_dir) / f"{_fingerprint(case, settings)}.npy" for case in data]
+        self.data, self.transform, self.settings, self.spatial_dims = data, transform, settings, spatial_dims
+        self.files = [Path(cache_dir) / _file_name(case, [settings, spatial_dims]) for case in data]
+
+    def format_1_names(self) -> list[str]:
+        """The names that these files had in 0.1.0, by which its checkpoints know their data."""
+        if not isinstance(self.settings, list):
+            return [_file_name(case, self.settings) for case in self.data]
+        settings = []
+        for item in self.settings:
+            if isinstance(item, dict) and "slab_mm" in item:
+                settings += [item.get(name) for name in ("labels", "label_map", "size", "slab_mm")]
+            else:
+                settings.append("lungs" if item is None else item)
+        return [_file_name(case, settings) for case in self.data]
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """The index of each case's first slice, then the total. The first use prepares the cases."""
+        """The index of each case's first sample, then the total. The first use prepares the cases."""
         missing = [(case, file) for case, file in zip(self.data, self.files, strict=True) if not file.exists()]
         if missing:
             logger.info("Preparing %d cases", len(missing))
@@ -68,22 +98,22 @@ class SliceDataset(Dataset):
         files = [file for case, file in zip(self.data, self.files, strict=True) if "label" in case]
         if not files or not len(self):
             return False
-        labels = (planes[1] for file in files for planes in np.load(file, mmap_mode="r"))
+        labels = (planes[-1] for file in files for planes in np.load(file, mmap_mode="r"))
         return not any(tells_classes_apart(np.unique(label[label > 1]).tolist(), range(IGNORED)) for label in labels)
 
     def _planes(self, index: int) -> tuple[int, np.ndarray]:
-        """The number of a slice's case, and its planes: the image, then the label if there is one."""
+        """The number of a sample's case, and its planes: the image's channels, then the label if there is one."""
         case = int(np.searchsorted(self.starts, index, side="right")) - 1
         planes = np.load(self.files[case], mmap_mode="r")[index - self.starts[case]].copy()
         if self.classless and "label" in self.data[case]:
-            planes[1][planes[1] == 1] = UNKNOWN_CLASS
+            planes[-1][planes[-1] == 1] = UNKNOWN_CLASS
         return case, planes
 
     def _prepare(self, case: dict[str, Any], file: Path) -> None:
         prepared = apply(self.transform, case)
         planes = [(prepared["image"] * 255).round().to(torch.uint8), *([prepared["label"]] if "label" in case else [])]
-        slices = torch.cat(planes).transpose(0, 1)
-        self._save(case, slices[(slices[:, 1] != IGNORED).flatten(1).any(1)] if "label" in case else slices, file)
+        samples = torch.cat(planes).transpose(0, 1) if self.spatial_dims == 2 else torch.cat(planes)[None]
+        self._save(case, samples[(samples[:, -1] != IGNORED).flatten(1).any(1)] if "label" in case else samples, file)
 
     def _save(self, case: dict[str, Any], slices: torch.Tensor, file: Path) -> None:
         if not len(slices):
@@ -94,9 +124,14 @@ class SliceDataset(Dataset):
     def __len__(self) -> int:
         return int(self.starts[-1])
 
-    def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
-        planes = torch.from_numpy(self._planes(index)[1])
-        return dict(zip(("image", "label"), planes[:, None], strict=False))
+    def __getitem__(self, index: int) -> Sample:
+        case, stored = self._planes(index)
+        planes = torch.from_numpy(stored)
+        return {"image": planes[:-1], "label": planes[-1:]} if "label" in self.data[case] else {"image": planes}
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
+        """What a ``DataLoader`` makes a batch of."""
+        return padded([self[index] for index in indices])
 
     @cached_property
     def _chances(self) -> np.ndarray:
@@ -104,7 +139,7 @@ class SliceDataset(Dataset):
         return weights / weights.sum()
 
     def draw(self, random: np.random.Generator) -> int:
-        """A random slice's index. Cases are equally likely, unless they have a ``weight``."""
+        """A random sample's index. Cases are equally likely, unless they have a ``weight``."""
         case = random.choice(len(self.data), p=self._chances)
         return int(random.integers(self.starts[case], self.starts[case + 1]))
 
@@ -124,17 +159,3 @@ class DrawSampler(Sampler):
     def __iter__(self) -> Iterator[Any]:
         random = np.random.default_rng([self.seed, self.epoch, rank()])
         return iter([self.dataset.draw(random) for _ in range(self.count)])
-
-
-class VolumeDataset(SliceDataset):
-    """Each case whole, as ``image`` and ``label``: uint8 (channels, slabs, rows, columns)."""
-
-    classless = False
-
-    def _prepare(self, case: dict[str, Any], file: Path) -> None:
-        prepared = apply(self.transform, case)
-        self._save(case, torch.cat([(prepared["image"] * 255).round().to(torch.uint8), prepared["label"]])[None], file)
-
-    def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
-        planes = torch.from_numpy(self._planes(index)[1])
-        return {"image": planes[:-1], "label": planes[-1:]}
