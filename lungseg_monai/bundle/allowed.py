@@ -30,7 +30,7 @@ _OURS = {
     "training": """
         DrawOverlays DrawSampler EpisodeEvaluator EpisodeLoss EpisodeSlices EpisodeTrainer Episodes ExportBundle
         ForegroundLoss Muon ProgressiveLabels Resume ScanDataset SliceEvaluator SliceTrainer TeacherLabels
-        TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes join leave rank start_few_shot start_from
+        TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes VolumeLoss join leave rank start_few_shot start_from
     """,
     "transforms": """
         AddEnhancedCopyd CleanLungsd CropSlabsd CropVolumed LoadLabeld LoadScand RandAcquisitionBatchd

@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.errors import InputError, exits_in_one_line
 from lungseg_monai.datasets.datalist import load_datalist
 from lungseg_monai.datasets.layouts import Entry, ignore_map
 from lungseg_monai.datasets.pairing import by_name, case_name
@@ -11,6 +11,7 @@ from lungseg_monai.datasets.patient_table import BOX, Row, read_table
 from lungseg_monai.evaluation.case import Box
 
 
+@exits_in_one_line()
 def list_entries(dataset_dir: str | Path | None, section: str = "all", label: str = "labels") -> list[Entry]:
     """
     As ``load_datalist``, with each entry's ``name``, its ``box`` if the table of patients gives one and, in the test

@@ -10,15 +10,16 @@ from monai.engines import SupervisedEvaluator
 from monai.transforms import Compose
 
 from lungseg_monai.bundle.loaded import Case, infer
-from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.errors import InputError, exits_in_one_line
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.write import write_mask
 
 
+@exits_in_one_line()
 def cases_in(inputs: str | Sequence[str] | None) -> list[Case]:
     """The cases in one input or several, named as ``lungseg segment`` names them."""
     if not inputs:
-        raise InputError("There is nothing to segment; give --dataset_dir a scan, or a folder of them.")
+        return []
     return [
         {"image": source, "name": source.name} for source in find_cases([inputs] if isinstance(inputs, str) else inputs)
     ]
@@ -41,6 +42,12 @@ class ScanEvaluator(SupervisedEvaluator):
             torch.device(device), cases, network, inferer=inferer, val_handlers=val_handlers, decollate=False
         )
         self.steps: dict[str, Any] = {"preprocessing": preprocessing, "postprocessing": postprocessing}
+
+    @exits_in_one_line()
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        if not self.state.epoch_length:
+            raise InputError("There is nothing to segment; give --dataset_dir a scan, or a folder of them.")
+        super().run(global_epoch)
 
     def _iteration(self, engine: Any, batchdata: Case) -> Case:
         return infer(batchdata, inferer=self.inferer, network=self.network, device=self.state.device, **self.steps)

@@ -1,9 +1,9 @@
 """Which bundles a pipeline is made of. Free of torch, so that a wrong choice is refused at once."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 
+from lungseg_monai.bundle.formats import read_config
 from lungseg_monai.bundle.locate import find_bundle, read_metadata
 from lungseg_monai.core.errors import InputError
 
@@ -42,6 +42,6 @@ def find_stages(bundle: str | Path, gives: str, lungs_bundle: str | Path | None 
 def _named_lungs_bundle(root: Path) -> Path | None:
     """The lungs model that a bundle's config names. Only a trusted bundle can name one that is not shipped."""
     with suppress(ValueError, KeyError, TypeError):  # Loading the bundle reports any fault.
-        named = json.loads((root / "configs" / "inference.json").read_bytes())["lungs_bundle"]
+        named = read_config(root, "inference")["lungs_bundle"]
         return find_bundle(named, trust=True) if named else None
     return None

@@ -10,6 +10,7 @@ from .handlers import DrawOverlays as DrawOverlays
 from .handlers import Resume as Resume
 from .losses import EpisodeLoss as EpisodeLoss
 from .losses import ForegroundLoss as ForegroundLoss
+from .losses import VolumeLoss as VolumeLoss
 from .muon import Muon as Muon
 from .pseudo_labels import ProgressiveLabels as ProgressiveLabels
 from .pseudo_labels import TeacherLabels as TeacherLabels
