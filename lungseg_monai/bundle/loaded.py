@@ -120,6 +120,6 @@ def open_bundle(name_or_path: str | Path, device: torch.device | str | None = No
     return _open(root, str(device or ""), bundle_digest(root), **overrides)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _open(root: Path, device: str, digest: str, **overrides: Hashable) -> Bundle:
     return Bundle(root, device, **overrides)

@@ -5,6 +5,7 @@ what is finished. The exit status is 0 only if every case was done.
 """
 
 import argparse
+from typing import Any
 
 from lungseg_monai.cli.cohort_run import add_cohort_options, job_options, run_job
 
@@ -19,6 +20,11 @@ _COLUMNS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cohort_options(parser, bundle="infection")
+    add_result_options(parser)
+
+
+def add_result_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `serve` takes too."""
     parser.add_argument("--lungs-bundle", metavar="PATH", help="a lungs model of your own, as a folder or zip")
     parser.add_argument(
         "--threshold",
@@ -32,14 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def result_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The job's fields for those options."""
+    return {name: getattr(args, name) for name in ("lungs_bundle", "threshold", "probabilities", "uncertainty")}
+
+
 def run(args: argparse.Namespace) -> int:
     from lungseg_monai.cohort.job import Job
 
-    job = Job(
-        **job_options(args),
-        lungs_bundle=args.lungs_bundle,
-        threshold=args.threshold,
-        probabilities=args.probabilities,
-        uncertainty=args.uncertainty,
-    )
+    job = Job(**job_options(args), **result_options(args))
     return run_job(job, args, _COLUMNS)

@@ -28,6 +28,7 @@ def run_cohort(
     force: bool = False,
     progress: bool = False,
     preload: Callable[[], None] | None = None,
+    ended: Callable[[Outcome], None] | None = None,
 ) -> list[Outcome]:
     """Give each case a folder in ``output``, and a row in its ``cohort.csv``. Outcomes are in the inputs' order.
 
@@ -38,6 +39,7 @@ def run_cohort(
         force: also redo finished cases.
         progress: show progress on standard error.
         preload: called before the models load in this process, while the first scan is being read.
+        ended: is given each case as it ends, before the table is written, and then shows it in place of this call.
     """
     paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not paths:
@@ -57,7 +59,7 @@ def run_cohort(
         def finish(position: int, ending: Ending) -> None:
             index = todo[position]
             outcomes[index] = _finish(out, cases[index], sources[index], ending)
-            bar.ended(outcomes[index])
+            (ended or bar.ended)(outcomes[index])
 
         try:
             waiting = [sources[index] for index in todo]
