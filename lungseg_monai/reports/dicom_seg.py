@@ -8,7 +8,7 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
-from lungseg_monai.core.result import Result
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.reports.dicom_frames import set_frames
 from lungseg_monai.reports.dicom_segments import Segment
 from lungseg_monai.reports.dicom_source import (
@@ -22,12 +22,15 @@ from lungseg_monai.reports.dicom_source import (
 from lungseg_monai.reports.dicom_stack import even_stack
 
 _SERIES_NUMBER = 9001
+_ORIGINS = {"model": "Outlined by a model", "edit": "Corrected by a person", "file": "Supplied by a person"}
 
 
-def write_seg(result: Result, segments: Sequence[Segment], path: Path, *, empty_frames: bool) -> Dataset:
+def write_seg(scan: Scan, segments: Sequence[Segment], path: Path, *, empty_frames: bool) -> Dataset:
     """Returns what was written, less its pixels."""
-    scan, sources = result.scan, planes(result.scan)
-    stack = even_stack(scan, {"lungs": result.lungs, "infection": result.infection}, keep_empty=empty_frames)
+    sources = planes(scan)
+    stack = even_stack(
+        scan, {segment.label_map: segment.source.voxels for segment in segments}, keep_empty=empty_frames
+    )
     image = stand_in(scan, sources[0])
     image.Rows, image.Columns = stack.shape
     image.SliceThickness, image.SpacingBetweenSlices = decimals([stack.spacing] * 2)
@@ -38,11 +41,11 @@ def write_seg(result: Result, segments: Sequence[Segment], path: Path, *, empty_
         segmentation_type="BINARY",
         segment_descriptions=[_describe(number, segment) for number, segment in enumerate(segments, 1)],
         content_label="LUNGS_INFECTION",
-        content_description="Automatic. Not a medical device.",
+        content_description="Not a medical device. Each segment says who outlined it.",
         **new_instance(_SERIES_NUMBER, "Lungs and infection (research only)"),
     )
     copy_patient_and_study(scan.headers[0], seg)
-    seg.SegmentsOverlap = "YES" if result.infection.max() else "NO"
+    seg.SegmentsOverlap = "YES" if any(segment.is_inside_lungs for segment in segments) else "NO"
     set_frames(seg, segments, stack, sources, keep_empty=empty_frames)
     seg.save_as(path)
     del seg.PixelData
@@ -50,6 +53,15 @@ def write_seg(result: Result, segments: Sequence[Segment], path: Path, *, empty_
 
 
 def _describe(number: int, segment: Segment) -> hd.seg.SegmentDescription:
+    origin, model = segment.source.origin, segment.source.model
+    algorithm = None
+    if model is not None and origin != "file":
+        algorithm = hd.AlgorithmIdentificationSequence(
+            name=short_text(model.name),
+            family=codes.DCM.ArtificialIntelligence,
+            version=short_text(model.version),
+            parameters={"sha256": model.sha256},
+        )
     description = hd.seg.SegmentDescription(
         segment_number=number,
         segment_label=short_text(segment.name),
@@ -57,18 +69,14 @@ def _describe(number: int, segment: Segment) -> hd.seg.SegmentDescription:
             codes.SCT.AnatomicalStructure if segment.is_anatomy else codes.SCT.MorphologicallyAbnormalStructure
         ),
         segmented_property_type=segment.kind,
-        algorithm_type="AUTOMATIC",
-        algorithm_identification=hd.AlgorithmIdentificationSequence(
-            name=short_text(segment.model.name),
-            family=codes.DCM.ArtificialIntelligence,
-            version=short_text(segment.model.version),
-            parameters={"sha256": segment.model.sha256},
-        ),
+        algorithm_type="MANUAL" if algorithm is None else "AUTOMATIC" if origin == "model" else "SEMIAUTOMATIC",
+        algorithm_identification=algorithm,
         tracking_id=short_text(segment.name),
         tracking_uid=uid.generate_uid(None),
         anatomic_regions=None if segment.is_anatomy else [segment.site],
         display_color=hd.color.CIELabColor.from_rgb(*segment.colour),
     )
+    description.SegmentDescription = _ORIGINS[origin]
     if segment.is_anatomy:
         (kind,) = description.SegmentedPropertyTypeCodeSequence
         kind.SegmentedPropertyTypeModifierCodeSequence = [hd.sr.CodedConcept.from_code(segment.side)]

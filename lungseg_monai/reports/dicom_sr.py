@@ -11,22 +11,28 @@ from pydicom.sr.coding import Code
 
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.core.text import printable
-from lungseg_monai.reports.dicom_segments import PRIVATE_SCHEME, VOLUME, Segment
+from lungseg_monai.reports.dicom_figures import PRIVATE_SCHEME, Figures, segment_figures, whole_figures
+from lungseg_monai.reports.dicom_segments import Segment
 from lungseg_monai.reports.dicom_source import copy_patient_and_study, derived_uid, new_instance, planes, stand_in
+from lungseg_monai.reports.measurements import Measurements
 from lungseg_monai.reports.summary import NOTICE, SOFTWARE, Report
+from lungseg_monai.reports.wording import clinical_warnings
 
 _SERIES_NUMBER = 9002
 
 
-def write_sr(scan: Scan, report: Report, segments: Sequence[Segment], seg: Dataset, path: Path) -> None:
+def write_sr(
+    scan: Scan, report: Report, measured: Measurements, segments: Sequence[Segment], seg: Dataset, path: Path
+) -> None:
     device = sr.DeviceObserverIdentifyingAttributes(uid=derived_uid("observer"), name=SOFTWARE)
     content = sr.MeasurementReport(
         observation_context=sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device)),
         procedure_reported=codes.LN.CTUnspecifiedBodyRegion,
-        imaging_measurements=_groups(segments, seg),
+        imaging_measurements=_groups(segments, segment_figures(segments, report, measured), seg),
     )
     total = f"Infection in both lungs: {report['infection_ml']:g} mL, {report['infection_percent']:g}% of their volume."
-    content[0].ContentSequence.append(_comments([NOTICE, total, *report["warnings"]]))
+    comments = [NOTICE, total, *clinical_warnings(report), report["summary"], *report["notes"]]
+    content[0].ContentSequence.extend([_totals(whole_figures(report)), _comments(comments)])
     document = sr.EnhancedSR(
         evidence=[stand_in(scan, planes(scan)[0]), seg],
         content=content[0],
@@ -40,13 +46,11 @@ def write_sr(scan: Scan, report: Report, segments: Sequence[Segment], seg: Datas
     document.save_as(path)
 
 
-def _groups(segments: Sequence[Segment], seg: Dataset) -> list[sr.VolumetricROIMeasurementsAndQualitativeEvaluations]:
-    """A group for each segment that is not empty, with the figures that all of those have.
-
-    3D Slicer loads no empty segment, pairs the rest with the groups in order, and fills one table column by column.
-    """
-    drawn = [pair for pair in zip(segments, seg.SegmentSequence, strict=True) if pair[0].figures[VOLUME]]
-    columns = [key for key in segments[0].figures if all(segment.figures[key] is not None for segment, _ in drawn)]
+def _groups(
+    segments: Sequence[Segment], figures: Sequence[Figures], seg: Dataset
+) -> list[sr.VolumetricROIMeasurementsAndQualitativeEvaluations]:
+    """3D Slicer pairs groups with segments in order, and loads first those segments that overlap no earlier one."""
+    rows = sorted(zip(segments, figures, seg.SegmentSequence, strict=True), key=lambda row: row[0].is_inside_lungs)
     source = sr.SourceSeriesForSegmentation(seg.ReferencedSeriesSequence[0].SeriesInstanceUID)
     return [
         sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
@@ -56,13 +60,26 @@ def _groups(segments: Sequence[Segment], seg: Dataset) -> list[sr.VolumetricROIM
             ),
             finding_type=segment.kind,
             finding_sites=[sr.FindingSite(segment.site, segment.side)],
-            algorithm_id=sr.AlgorithmIdentification(
-                item.SegmentAlgorithmName, item.SegmentationAlgorithmIdentificationSequence[0].AlgorithmVersion
-            ),
-            measurements=[sr.Measurement(name, segment.figures[name, unit], unit) for name, unit in columns],
+            algorithm_id=_algorithm(item),
+            measurements=[sr.Measurement(name, value, unit) for (name, unit), value in values.items()],
         )
-        for segment, item in drawn
+        for segment, values, item in rows
     ]
+
+
+def _algorithm(item: Dataset) -> sr.AlgorithmIdentification | None:
+    if item.SegmentAlgorithmType == "MANUAL":
+        return None
+    version = item.SegmentationAlgorithmIdentificationSequence[0].AlgorithmVersion
+    return sr.AlgorithmIdentification(item.SegmentAlgorithmName, version, parameters=[item.SegmentDescription])
+
+
+def _totals(figures: Figures) -> sr.ContainerContentItem:
+    container = sr.ContainerContentItem(codes.DCM.DerivedImagingMeasurements, relationship_type="CONTAINS")
+    container.ContentSequence = sr.ContentSequence(
+        [sr.NumContentItem(name, value, unit, relationship_type="CONTAINS") for (name, unit), value in figures.items()]
+    )
+    return container
 
 
 def _comments(texts: list[str]) -> sr.ContainerContentItem:

@@ -1,6 +1,7 @@
 """A result's voxels counted by side, lobe, slice, class and density, in one pass through the lungs' box."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Measurements:
     cut_edges: tuple[str, ...]
     cut: frozenset[str]
 
-    @property
+    @cached_property
     def volumes(self) -> np.ndarray:
         """By (side, slice, column)."""
         return self.counted.sum(axis=0)
@@ -74,15 +75,15 @@ class Measurements:
         bounds = self.slice_bounds()
         return np.linspace(bounds[filled[-1] + 1], bounds[filled[0]], parts + 1)
 
-    def between(self, borders: np.ndarray) -> np.ndarray:
+    def between(self, borders: np.ndarray, lobe: int | None = None) -> np.ndarray:
         """Volumes by (side, part, column). A slice on a border is shared, so that its thickness does not matter."""
         bounds = self.slice_bounds()
         share_below = np.clip((borders[:, None] - bounds[:-1]) / np.diff(bounds), 0, 1).round(9)
-        return (share_below[:-1] - share_below[1:]) @ self.volumes
+        return (share_below[:-1] - share_below[1:]) @ (self.volumes if lobe is None else self.counted[lobe])
 
-    def zones(self) -> np.ndarray:
+    def zones(self, lobe: int | None = None) -> np.ndarray:
         """Volumes by (side, zone, column). A zone is a third of one lung's own height."""
-        return np.array([self.between(self.borders(len(ZONES), side))[side] for side in range(len(SIDES))])
+        return np.array([self.between(self.borders(len(ZONES), side), lobe)[side] for side in range(len(SIDES))])
 
     def ml(self, volume: float | None) -> float | None:
         return _rounded(volume) if self.grid.measured and volume is not None else None

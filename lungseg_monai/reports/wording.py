@@ -1,9 +1,18 @@
 """Figures and names as a person reads them."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from typing import Any
 
 MISSING = "–"
+BAND_NAMES = {
+    "under_950": "under −950 HU",
+    "well_aerated": "well aerated",
+    "poorly_aerated": "poorly aerated",
+    "not_aerated": "not aerated",
+}
+_OPTION = re.compile(r"(^|\s)--[a-z]")
 
 
 def ml_text(ml: float | None) -> str:
@@ -28,6 +37,22 @@ def lobe_name(key: str) -> str:
 
 def listing(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def clinical_warnings(report: dict[str, Any]) -> list[str]:
+    """The warnings without their advice on the command line, which is not for a report's reader."""
+    kept = []
+    for warning in report["warnings"]:
+        first, *advice = re.split(r"(?<=[.;]) ", warning)
+        if not _OPTION.match(first):
+            kept.append(re.sub(";$", ".", " ".join([first, *filterfalse(_OPTION.search, advice)])))
+    return kept
+
+
+def side_score(report: dict[str, Any], side: str) -> int | None:
+    """The sum of one lung's lobes."""
+    scores = [lobe["score"] for name, lobe in (report["lobes"] or {}).items() if name.startswith(side)]
+    return sum(scores) if scores and None not in scores else None
 
 
 def regions(report: dict[str, Any]) -> Iterator[tuple[str, str | None, dict[str, Any]]]:

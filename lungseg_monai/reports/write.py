@@ -72,8 +72,8 @@ def _write_documents(result: Result, page: Page, folder: Path, *, dicom: bool, e
         from lungseg_monai.reports.dicom_sr import write_sr
 
         segments = list_segments(result, page.report)
-        seg = write_seg(result, segments, folder / "seg.dcm", empty_frames=empty_frames)
-        write_sr(result.scan, page.report, segments, seg, folder / "sr.dcm")
+        seg = write_seg(result.scan, segments, folder / "seg.dcm", empty_frames=empty_frames)
+        write_sr(result.scan, page.report, page.measured, segments, seg, folder / "sr.dcm")
 
 
 def _write_arrays(result: Result, folder: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS, UNKNOWN_CLASS
+from lungseg_monai.core.result import INFECTION_LABELS, LOBE_LABELS, LUNG_LABELS, UNKNOWN_CLASS
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.masks import read_mask, read_segment_names
 
@@ -19,7 +19,7 @@ def read_classes(path: str | Path, scan: Scan, labels: Mapping[int, str]) -> np.
     """As ``read_mask``, but a SEG's segments take the values of ``labels``. With no known name, they keep their own."""
     wanted = {name: value for value, name in labels.items()}
     family = next((family for family in (_INFECTION, _LUNGS) if wanted.keys() <= family.keys()), {})
-    others = dict.fromkeys([*_INFECTION, *_LUNGS, "effusion"], 0)
+    others = dict.fromkeys([*_INFECTION, *_LUNGS, *LOBE_LABELS.values(), "effusion"], 0)
     known = {_plain(name): value for name, value in (others | family | wanted).items()}
     names = read_segment_names(path)
     values = {number: known[_plain(name)] for number, name in names.items() if _plain(name) in known}

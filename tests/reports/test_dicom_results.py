@@ -13,12 +13,23 @@ import pydicom
 import pytest
 from pydicom.sr.codedict import codes
 
-from lungseg_monai.reports.dicom_segments import PERCENT_OF_LUNG
+from lungseg_monai.core.result import INFECTION_LABELS, LOBE_LABELS
+from lungseg_monai.reports.dicom_figures import PERCENT_OF_LUNG
 from lungseg_monai.reports.write import write_results
+from lungseg_monai.scans.classes import read_classes
 from lungseg_monai.scans.masks import read_mask
 from lungseg_monai.scans.read import read_scan
 from tests.dicom_files import multiframe, save, series
-from tests.reports.phantom import MODELS, SPACING, arrays, program, result_of, segmentation, with_infection
+from tests.reports.phantom import (
+    MODELS,
+    SPACING,
+    arrays,
+    program,
+    result_of,
+    segmentation,
+    with_anatomy,
+    with_infection,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:Invalid value for VR")
 
@@ -41,6 +52,10 @@ SOURCES = {
     "clear": {},
     "consolidation alone": {},
     "own labels": {},
+    "no right lung": {},
+    "lobes": {},
+    "by people": {},
+    "empty frames": {},
 }
 
 
@@ -59,8 +74,22 @@ def written(kind, folder, **tags):
         result = with_infection(result, voxels=np.zeros_like(result.infection))
     if kind == "own labels":
         result = with_infection(result, voxels=result.infection * 3, labels={3: "fibrose\\é" * 20, 6: "nodule"})
-    write_results(result, folder)
+    if kind == "no right lung":
+        result = segmentation(result.scan, lungs=result.lungs & 2, infection=result.infection & 2)
+    if kind in ("lobes", "by people"):
+        result = with_anatomy(result)
+    if kind == "by people":
+        result = with_infection(result, origin="edit")
+        result = result.with_maps(lungs=replace(result.maps["lungs"], origin="file", model=None))
+    write_results(result, folder, empty_frames=kind == "empty frames")
     return result
+
+
+def masks_by_name(result):
+    """The masks that are not empty, in the segments' order."""
+    maps = [result.maps[name] for name in ("lungs", "infection", "effusion", "lobes") if name in result.maps]
+    masks = {name: found.voxels == value for found in maps for value, name in found.labels.items()}
+    return {name: mask for name, mask in masks.items() if mask.any()}
 
 
 @pytest.fixture(scope="module")
@@ -108,10 +137,11 @@ def loaded_groups(folder):
 
 
 def volumes(folder):
-    """The report's millilitres by segment number, without the empty segments."""
+    """The report's millilitres by segment number."""
     report = json.loads((folder / "report.json").read_bytes())
     every = [side["lung_ml"] for side in report["sides"].values()] + [each["ml"] for each in report["classes"].values()]
-    return {number: ml for number, ml in enumerate(every, 1) if ml}
+    every += [report["effusion_ml"], *(lobe["lung_ml"] for lobe in (report["lobes"] or {}).values())]
+    return dict(enumerate(filter(None, every), 1))
 
 
 @pytest.mark.parametrize("kind", SOURCES)
@@ -120,9 +150,15 @@ def test_dcmqi_reads_the_reports_millilitres_from_both_files(case, kind):
     segments, groups, expected = loaded(folder), loaded_groups(folder), volumes(folder)
     assert {number: ml for number, (ml, _) in segments.items()} == pytest.approx(expected, abs=0.01)
     assert [group["ReferencedSegment"] for group in groups] == list(segments)
-    assert [float(group["measurementItems"][0]["value"]) for group in groups] == list(expected.values())
-    (columns,) = {tuple(item["quantity"]["CodeMeaning"] for item in group["measurementItems"]) for group in groups}
-    assert len(set(columns)) == len(columns)
+    assert [float(group["measurementItems"][0]["value"]) for group in groups] == [
+        expected[number] for number in segments
+    ]
+    headings, *rows = ([item["quantity"]["CodeMeaning"] for item in group["measurementItems"]] for group in groups)
+    assert len(set(headings)) == len(headings)
+    assert all(row == headings[: len(row)] for row in rows)
+    # 3D Slicer hands out the names of this list, in order, to the segments that have voxels.
+    layers = json.loads((folder / "dcmqi/meta.json").read_bytes())["segmentAttributes"]
+    assert [segment["labelID"] for layer in layers for segment in layer] == list(segments)
 
 
 @pytest.mark.parametrize("kind", ["axial", "feet first", "sagittal", "tilt", "tilt the other way"])
@@ -171,6 +207,11 @@ def test_dcmqi_tells_sides_classes_and_zones_apart(case):
         "%:middle-zone": [0, 0, 0, 0],
         "ml:lower-zone": [0, 12, 0, 12],
         "%:lower-zone": [0, 15, 0, 6],
+        codes.DCM.MeanAttenuationCoefficient.value: [-812.5, -827.5],
+        "%:under-950": [0, 0],
+        "%:well-aerated": [91.67, 95],
+        "%:poorly-aerated": [8.33, 5],
+        "%:not-aerated": [0, 0],
     }
 
 
@@ -185,7 +226,7 @@ def test_each_frame_lies_on_the_source_image_that_it_names(case, kind):
     result, folder = case(kind)
     sources = {image.SOPInstanceUID: image for image in map(pydicom.dcmread, (folder / "in").iterdir())}
     seg = pydicom.dcmread(folder / "seg.dcm")
-    masks = [result.lungs == 1, result.lungs == 2, *(result.infection == value for value in result.findings.labels)]
+    masks = list(masks_by_name(result).values())
     counts = [0] * len(masks)
     for groups, frame in zip(seg.PerFrameFunctionalGroupsSequence, seg.pixel_array, strict=True):
         if not groups.DerivationImageSequence:
@@ -207,12 +248,12 @@ def test_each_frame_lies_on_the_source_image_that_it_names(case, kind):
             assert not shift.any() and reference.SpatialLocationsPreserved == "YES"
         hu = pydicom.pixels.pixel_array(source, index=reference.get("ReferencedFrameNumber", 1) - 1) - 1024
         segment = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber - 1
-        assert set(hu[frame > 0]) <= ({-400} if segment > 1 else {-400, -850})
+        assert set(hu[frame > 0]) <= set(result.scan.hu[masks[segment]])
         counts[segment] += int(frame.sum())
     assert counts == [mask.sum() for mask in masks]
 
 
-@pytest.mark.parametrize("kind", ["axial", "feet first", "coronal", "sagittal", "clear"])
+@pytest.mark.parametrize("kind", ["axial", "feet first", "coronal", "sagittal", "empty frames"])
 def test_highdicom_reads_back_the_same_voxels(case, kind):
     result, folder = case(kind)
     seg = hd.seg.segread(folder / "seg.dcm")
@@ -285,6 +326,47 @@ def test_the_sr_holds_the_figures_and_points_to_the_segments(case):
     instances = {header.SOPInstanceUID for header in result.scan.headers} | {seg.SOPInstanceUID}
     assert {instance for _, _, instance, _ in document.get_evidence()} == instances
     assert "Not a medical device" in document.ContentSequence[-1].ContentSequence[0].TextValue
+
+
+def test_the_sr_has_lobes_scores_effusion_and_totals(case):
+    _, folder = case("lobes")
+    rows = {
+        group["TrackingIdentifier"]: {i["quantity"]["CodeValue"]: float(i["value"]) for i in group["measurementItems"]}
+        for group in loaded_groups(folder)
+    }
+    lobes = [rows[name] for name in LOBE_LABELS.values()]
+    assert [lobe["score"] for lobe in lobes] == [3, 0, 0, 0, 2]
+    assert [lobe["lung-percent"] for lobe in lobes] == [25, 0, 0, 0, 10]
+    assert [lobe["%:lower-zone"] for lobe in lobes] == [0, 0, 0, 0, 15]
+    assert [(rows[name]["score"], rows[name]["ml:effusion"]) for name in ("right lung", "left lung")] == [
+        (3, 40),
+        (2, 8),
+    ]
+    items = hd.sr.srread(folder / "sr.dcm").content[0].ContentSequence[-2].ContentSequence
+    totals = {item.name.value: item.value for item in items}
+    assert [totals[code] for code in ("total-score", "ml:effusion", "lesions", "ml:largest")] == [5, 48, 2, 30]
+
+
+def test_the_files_say_which_masks_are_a_persons(case):
+    _, folder = case("by people")
+    segments = pydicom.dcmread(folder / "seg.dcm").SegmentSequence
+    assert [(segment.SegmentAlgorithmType, segment.SegmentDescription) for segment in segments[1:6:2]] == [
+        ("MANUAL", "Supplied by a person"),
+        ("SEMIAUTOMATIC", "Corrected by a person"),
+        ("AUTOMATIC", "Outlined by a model"),
+    ]
+    comments = [item.TextValue for item in pydicom.dcmread(folder / "sr.dcm").ContentSequence[-1].ContentSequence]
+    assert any("A person supplied the lungs. A person corrected the infection." in text for text in comments)
+
+
+def test_empty_frames_give_each_segment_every_slice(case):
+    assert pydicom.dcmread(case("empty frames")[1] / "seg.dcm").NumberOfFrames == 4 * 13
+
+
+@pytest.mark.parametrize("kind", ["lobes", "clear", "consolidation alone"])
+def test_classes_are_read_back_by_name_whatever_their_numbers(case, kind):
+    result, folder = case(kind)
+    np.testing.assert_array_equal(read_classes(folder / "seg.dcm", result.scan, INFECTION_LABELS), result.infection)
 
 
 def test_the_patient_is_in_the_documents_but_not_in_the_json(case):
