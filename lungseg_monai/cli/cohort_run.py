@@ -37,6 +37,13 @@ def job_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("bundle", "trust", "device", "series", "window", "rescale")}
 
 
+def take_over_process() -> None:
+    """Settings of the whole process, which a caller's own Python session must not get."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A batch system's stop is as tidy as Ctrl-C.
+    # Reading, inference and writing each take the GIL back thousands of times, and would wait 5 ms for it.
+    sys.setswitchinterval(0.0002)
+
+
 def run_job(job: "Job", args: argparse.Namespace, columns: dict[str, str]) -> int:
     """Run a job and print its table, which has a column for each heading and key of ``report.json`` in ``columns``."""
     from lungseg_monai.cohort.runner import run_cohort
@@ -45,9 +52,7 @@ def run_job(job: "Job", args: argparse.Namespace, columns: dict[str, str]) -> in
         logging.basicConfig(format="%(message)s")
         logging.getLogger("lungseg_monai").setLevel(logging.INFO)
     if args.own_process:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # A batch system's stop is as tidy as Ctrl-C.
-        # Reading, inference and writing each take the GIL back thousands of times, and would wait 5 ms for it.
-        sys.setswitchinterval(0.0002)
+        take_over_process()
     outcomes = run_cohort(
         job,
         args.inputs,
