@@ -14,6 +14,7 @@ from lungseg_monai.bundle.locate import read_metadata
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import LabelMap, Result
 from lungseg_monai.core.scan import Scan
+from lungseg_monai.inference.agreement import reconcile
 from lungseg_monai.inference.locate import anatomy_stages
 from lungseg_monai.inference.plausibility import check_lungs, check_stack
 from lungseg_monai.inference.uncertainty import probability_maps, with_uncertainty
@@ -96,7 +97,7 @@ class Pipeline:
 
     def __call__(self, scan: Scan, given: Mapping[str, LabelMap] | None = None) -> Result:
         """``given`` maps stand in for their models."""
-        result = Result(scan=scan, maps=given or {})
+        result = reconcile(Result(scan=scan, maps=given or {}))
         if "lungs" in result.maps and not result.lungs.any():
             raise InputError(f"{scan.name}: its lung mask is empty; correct or remove the mask.")
         for stage in self.stages:
@@ -106,6 +107,7 @@ class Pipeline:
                 if "lungs" in missing:
                     check_lungs(result.scan, result.lungs)
                     check_stack(result.scan)
+                result = reconcile(result)
         return replace(result, maps={name: result.maps[name] for name in self.wanted if name in result.maps})
 
 

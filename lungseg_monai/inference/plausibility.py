@@ -12,14 +12,18 @@ _FURTHEST_NEIGHBOUR_MM = 12
 _MOST_CHANGE = 0.17  # of a slice, between air and tissue: 0.06 in scans at that spacing, 0.28 in mixed stacks
 
 
-def check_lungs(scan: Scan, lungs: np.ndarray) -> None:
-    """Refuses what is too small or too dense to be lungs, which would otherwise be reported as free of infection."""
+def seem_lungs(scan: Scan, lungs: np.ndarray) -> bool:
+    """False for what is too small or too dense to be lungs, which would otherwise be reported as free of infection."""
     areas = [np.count_nonzero(plane) for plane in lungs]
     widest = int(np.argmax(areas))
-    if (
-        areas[widest] < _LEAST_SHARE * lungs[widest].size
-        or (scan.hu[widest][lungs[widest] > 0] < _AIR_HU).mean() < _LEAST_AERATED
-    ):
+    return bool(
+        areas[widest] >= _LEAST_SHARE * lungs[widest].size
+        and (scan.hu[widest][lungs[widest] > 0] < _AIR_HU).mean() >= _LEAST_AERATED
+    )
+
+
+def check_lungs(scan: Scan, lungs: np.ndarray) -> None:
+    if not seem_lungs(scan, lungs):
         raise InputError(
             f"{scan.name}: no lungs were found; give a chest CT or, if this is one, "
             "say what its values are with --window or --rescale."
