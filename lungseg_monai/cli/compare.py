@@ -1,4 +1,7 @@
-"""Set two results for one patient side by side, with the change in each volume."""
+"""Set one patient's results side by side, with the change in each figure.
+
+Give two results in the order of their studies. More than two are put in order by their dates, if all have one.
+"""
 
 import argparse
 import json
@@ -9,34 +12,37 @@ from lungseg_monai.core.text import format_table, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("before", type=Path, help="the earlier result: a case's folder, or its report.json")
-    parser.add_argument("after", type=Path, help="the later result")
-    parser.add_argument("--json", action="store_true", help="print JSON, with every class in every zone")
+    parser.add_argument("first", type=Path, metavar="RESULT", help="a case's folder, or its report.json")
+    parser.add_argument("later", type=Path, nargs="+", metavar="LATER", help="the result of each later visit")
+    parser.add_argument("--json", action="store_true", help="print JSON, with every class in every lobe and zone")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="PAGE", help="also write an HTML page, with charts and the same levels"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    from lungseg_monai.reports.comparison import compare
+    from lungseg_monai.reports.comparison import course, is_main, read_visits, row_texts, visit_names
+    from lungseg_monai.reports.follow_up import write_follow_up
 
-    comparison = compare(args.before, args.after)
+    visits = read_visits([args.first, *args.later])
+    comparison = course(visits)
+    if args.output:
+        write_follow_up(visits, args.output)
     if args.json:
         print(json.dumps(comparison, indent=2))
         return 0
-    for role in ("before", "after"):
-        print(printable(f"{role.capitalize() + ':':8}{comparison[role]}"))
-    if comparison["days"] is not None:
+    two, names = len(visits) == 2, visit_names(len(visits))
+    for name, visit in zip(names, comparison["visits"], strict=True):
+        day = "" if two or visit["days"] is None else f" (day {visit['days']})"
+        print(printable(f"{name + ':':7} {visit['case']}{day}"))
+    if two and comparison["days"] is not None:
         print(f"Days between the studies: {comparison['days']}")
     rows = [
-        [
-            f"  {row['zone']} zone" if row["zone"] else row["region"],
-            f"{row['measure']}, {row['unit']}",
-            *(None if row[key] is None else f"{row[key]:.1f}" for key in ("before", "after")),
-            None if row["change"] is None else f"{row['change']:+z.1f}",
-        ]
-        for row in comparison["changes"]
-        if not row["zone"] or row["measure"] == "infection"
+        [f"  {row['zone']} zone" if row["zone"] else row["region"], f"{row['measure']}, {row['unit']}", *row_texts(row)]
+        for row in filter(is_main, comparison["changes"])
     ]
     print()
-    print(format_table(["Region", "Measure", "Before", "After", "Change"], rows, text_columns=2))
+    print(format_table(["Region", "Measure", *names, "Change"], rows, text_columns=2))
     print("\nChanges in % are in points of the region's lung. Not a medical device.")
     for warning in comparison["warnings"]:
         print(printable(f"warning: {warning}"), file=sys.stderr)

@@ -78,6 +78,7 @@ def _describe(series: Series, chosen_by: str) -> dict[str, Any]:
         "slices": len(series.places),
         "thickness_mm": series.frames[0].thickness,
         "kernel": text(series.dataset, "ConvolutionKernel"),
+        "manufacturer": text(series.dataset, "Manufacturer"),
         "chosen_by": chosen_by,
     }
     return {key: value for key, value in described.items() if value}
