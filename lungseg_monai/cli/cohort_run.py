@@ -4,6 +4,7 @@ import argparse
 import logging
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,9 @@ def add_cohort_options(parser: argparse.ArgumentParser, *, bundle: str) -> None:
     )
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="OUT", help="the folder for the results")
     parser.add_argument("--force", action="store_true", help="also redo the cases that are finished")
+    parser.add_argument(
+        "--anonymous", action="store_true", help="keep the patient out of the cases' names and all files but DICOM"
+    )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run the cases on this Dask scheduler's workers")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     parser.add_argument("-v", "--verbose", action="store_true", help="show each stage's time, and tracebacks")
@@ -54,7 +58,7 @@ def run_job(job: "Job", args: argparse.Namespace, columns: dict[str, str]) -> in
     if args.own_process:
         take_over_process()
     outcomes = run_cohort(
-        job,
+        replace(job, anonymous=args.anonymous),
         args.inputs,
         args.output,
         scheduler=args.scheduler,
@@ -62,21 +66,25 @@ def run_job(job: "Job", args: argparse.Namespace, columns: dict[str, str]) -> in
         progress=not args.quiet,
         preload=import_monai if args.own_process and not args.trust else None,
     )
-    _print_outcomes(outcomes, args.output, columns)
+    _print_outcomes(outcomes, args.output, columns, anonymous=args.anonymous)
     return int(any(outcome.status == "failed" for outcome in outcomes))
 
 
-def _print_outcomes(outcomes: list["Outcome"], output: Path, columns: dict[str, str]) -> None:
+def _print_outcomes(outcomes: list["Outcome"], output: Path, columns: dict[str, str], *, anonymous: bool) -> None:
+    """No file says which input an anonymous case is, so this table does."""
     rows, remarks = [], []
     for outcome in outcomes:
         report = outcome.report if outcome.folder else {}
         figures = (report.get(key) for key in columns.values())
-        rows.append([outcome.name, outcome.status, *(None if value is None else f"{value:.1f}" for value in figures)])
+        words = [outcome.name, *[outcome.input] * anonymous, outcome.status]
+        rows.append([*words, *(f"{value:.1f}" if isinstance(value, float) else value for value in figures)])
         remarks += [f"{outcome.name}: {warning}" for warning in report.get("warnings", ())]
     folders = [outcome.folder for outcome in outcomes if outcome.folder]
     if folders:
         if failed := len(outcomes) - len(folders):
-            remarks.append(f"{failed} of {len(outcomes)} cases failed. {output / 'cohort.csv'} says why.")
+            where = "The lines above say" if anonymous else f"{output / 'cohort.csv'} says"
+            remarks.append(f"{failed} of {len(outcomes)} cases failed. {where} why.")
         remarks.append(f"Results: {folders[0] if len(outcomes) == 1 else output}")
-        print(format_table(["case", "status", *columns], rows, text_columns=2), end="\n\n")
+        header = ["case", *["input"] * anonymous, "status", *columns]
+        print(format_table(header, rows, text_columns=2 + anonymous), end="\n\n")
         print(*map(printable, remarks), sep="\n")

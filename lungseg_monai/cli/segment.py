@@ -1,7 +1,8 @@
 """Find the lungs and the infection in chest CT scans, and write masks and reports.
 
-Each case gets a folder in OUT and a row in OUT/cohort.csv. A bad case does not stop the rest, and a second run skips
-what is finished. The exit status is 0 only if every case was done.
+Each case gets a folder in OUT, and a row in OUT/cohort.csv and OUT/index.html. A bad case does not stop the rest. A
+second run skips what is finished, and takes up any mask that you have corrected in a case's folder. The exit status is
+0 only if every case was done.
 """
 
 import argparse
@@ -15,11 +16,18 @@ _COLUMNS = {
     "consolidation ml": "consolidation_ml",
     "infection ml": "infection_ml",
     "infection %": "infection_percent",
+    "score": "severity_score",
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cohort_options(parser, bundle="infection")
+    for name in ("lungs", "lobes", "infection"):
+        parser.add_argument(
+            f"--{name}",
+            metavar="MASK",
+            help=f"use this mask of the {name} and not the model's: a file, or a folder of files named as the cases",
+        )
     add_result_options(parser)
 
 
@@ -36,15 +44,19 @@ def add_result_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--uncertainty", action="store_true", help="also write an uncertainty map, and a range for each volume"
     )
+    parser.add_argument(
+        "--empty-frames", action="store_true", help="write the empty frames of seg.dcm too, which some viewers need"
+    )
 
 
 def result_options(args: argparse.Namespace) -> dict[str, Any]:
     """The job's fields for those options."""
-    return {name: getattr(args, name) for name in ("lungs_bundle", "threshold", "probabilities", "uncertainty")}
+    names = ("lungs_bundle", "threshold", "probabilities", "uncertainty", "empty_frames")
+    return {name: getattr(args, name) for name in names}
 
 
 def run(args: argparse.Namespace) -> int:
     from lungseg_monai.cohort.job import Job
 
-    job = Job(**job_options(args), **result_options(args))
+    job = Job(**job_options(args), **result_options(args), lungs=args.lungs, lobes=args.lobes, infection=args.infection)
     return run_job(job, args, _COLUMNS)

@@ -27,6 +27,9 @@ def segment(
     *,
     bundle: str | Path = "infection",
     lungs_bundle: str | Path | None = None,
+    lungs: str | Path | None = None,
+    lobes: str | Path | None = None,
+    infection: str | Path | None = None,
     trust: bool = False,
     series: str | int | None = None,
     window: Pair | None = None,
@@ -34,6 +37,8 @@ def segment(
     threshold: float | None = None,
     probabilities: bool = False,
     uncertainty: bool = False,
+    anonymous: bool = False,
+    empty_frames: bool = False,
     device: str | None = None,
     scheduler: str | None = None,
     force: bool = False,
@@ -50,6 +55,7 @@ def segment(
         inputs: one path or many: DICOM folders or files, volumes, PNG or JPEG slices, or folders or zips of those.
         bundle: the infection model: a shipped bundle's name, or a bundle's folder or zip.
         lungs_bundle: a lungs model of your own, as a folder or zip.
+        lungs, lobes, infection: masks that stand in for the model: a file, or a folder of files named as the cases.
         trust: let a bundle from elsewhere run its own Python code.
         series: the number or UID of the DICOM series to read.
         window: the HU that black and white stand for, in an input that does not hold HU.
@@ -57,6 +63,8 @@ def segment(
         threshold: the probability above which a voxel is infected. By default the bundle's own.
         probabilities: also write a probability map for each class.
         uncertainty: also write an uncertainty map, and a range for each volume.
+        anonymous: keep the patient out of every file that is not DICOM, and out of the cases' names.
+        empty_frames: give each segment of ``seg.dcm`` a frame on every slice, which some viewers need.
         device: ``cpu``, ``cuda`` or ``cuda:N``. By default a GPU, if there is one.
         scheduler: a Dask scheduler's address, to run the cases on its workers.
         force: also redo cases that are finished.
@@ -79,6 +87,11 @@ def segment(
         threshold=None if threshold is None else float(threshold),
         probabilities=probabilities,
         uncertainty=uncertainty,
+        lungs=lungs,
+        lobes=lobes,
+        infection=infection,
+        anonymous=anonymous,
+        empty_frames=empty_frames,
     )
     return run_cohort(job, inputs, output, scheduler=scheduler, force=force, progress=progress)
 
@@ -93,6 +106,7 @@ def few_shot(
     series: str | int | None = None,
     window: Pair | None = None,
     rescale: Pair | None = None,
+    anonymous: bool = False,
     device: str | None = None,
     scheduler: str | None = None,
     force: bool = False,
@@ -116,6 +130,7 @@ def few_shot(
         series=None if series is None else str(series),
         window=window,
         rescale=rescale,
+        anonymous=anonymous,
         bundle=bundle,
         trust=trust,
         device=device,

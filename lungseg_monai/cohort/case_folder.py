@@ -5,15 +5,15 @@ A folder that holds only our files moves in one rename. One that the user has pu
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import count
 from pathlib import Path
 
 from lungseg_monai.cohort.receipt import RECEIPT, REPORT, Receipt
 
 
-def withdraw(folder: Path, to: Path) -> list[str]:
-    """Move our files, if there are any, into the new folder ``to``. Returns notes for the user."""
+def withdraw(folder: Path, to: Path, *, edits: Collection[Path]) -> list[str]:
+    """Move our files, if there are any, into the new folder ``to``. ``edits`` stay. Returns notes for the user."""
     receipt = Receipt.of(folder)
     if receipt is None:
         return []
@@ -25,7 +25,7 @@ def withdraw(folder: Path, to: Path) -> list[str]:
     to.mkdir()
     for path in ours:
         path.rename(to / path.name)
-    return [keep_aside(path) for path in present if path.name in receipt.files and path not in ours]
+    return [keep_aside(path) for path in present if path.name in receipt.files and path not in {*ours, *edits}]
 
 
 def install(draft: Path, folder: Path) -> list[str]:
@@ -40,12 +40,12 @@ def install(draft: Path, folder: Path) -> list[str]:
     return notes
 
 
-def keep_aside(path: Path) -> str:
+def keep_aside(path: Path, why: str = "holds changes that lungseg did not make") -> str:
     """Rename a user's file that has one of our names, and say so."""
     places = (path.with_name(f"{prefix}-{path.name}") for prefix in numbered("edited"))
     place = next(place for place in places if not os.path.lexists(place))
     path.rename(place)
-    return f"{path} holds changes that lungseg did not make, so it is kept as {place.name}."
+    return f"{path} {why}, so it is kept as {place.name}."
 
 
 def numbered(name: str) -> Iterator[str]:

@@ -2,26 +2,24 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from lungseg_monai import __version__
-from lungseg_monai.cohort.job import Job, timed
+from lungseg_monai.cohort.job import Compute, Job, timed
 from lungseg_monai.cohort.outcome import Finish, explain
+from lungseg_monai.cohort.task import Task
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.scan import Scan
 from lungseg_monai.core.text import printable
-from lungseg_monai.scans.source import Source
 
 _CONNECT_SECONDS = 10
 _one_at_a_time = threading.Lock()
-_loaded: dict[tuple[str, str | None], Callable[[Scan], Any]] = {}
+_loaded: dict[tuple[str, str | None], Compute] = {}
 
 
 def run_on_cluster(
-    job: Job, sources: Sequence[Source], names: Sequence[str], finish: Finish, *, scheduler: str, recipe: str
+    job: Job, tasks: Sequence[Task], names: Sequence[str], finish: Finish, *, scheduler: str, recipe: str
 ) -> None:
     try:
         import distributed
@@ -36,7 +34,7 @@ def run_on_cluster(
 
     def attempt(indices: Sequence[int]) -> list[int]:
         """Returns the cases that Dask gave up on because their workers kept dying."""
-        futures = {client.submit(work, sources[index], names[index], pure=False): index for index in indices}
+        futures = {client.submit(work, tasks[index].portable(), names[index], pure=False): index for index in indices}
         lost = []
         for future in distributed.as_completed(futures, loop=client.loop):
             try:
@@ -58,23 +56,23 @@ def run_on_cluster(
 
     with client:
         # Dask blames every case that a dying worker held, so each gets another try alone.
-        for index in attempt(range(len(sources))):
+        for index in attempt(range(len(tasks))):
             if attempt([index]):
-                finish(index, f"{sources[index]}: every worker that took it died. Give the workers more memory.")
+                finish(index, f"{tasks[index].source}: every worker that took it died. Give the workers more memory.")
 
 
-def _work(job: Job, recipe: str, source: Source, name: str) -> dict[str, bytes] | str:
+def _work(job: Job, recipe: str, task: Task, name: str) -> dict[str, bytes] | str:
     """A case's files, or why it failed. Raises only if this worker can do no case at all."""
     with _one_at_a_time, tempfile.TemporaryDirectory(prefix="lungseg-") as folder:
         compute = _load(job, recipe)
         try:
-            job.write(compute(job.read(source)), Path(folder), name)
+            task.run(job, compute, job.read(task.source))(Path(folder), name)
         except Exception as error:
-            return explain(error, source)
+            return explain(error, task.source)
         return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
-def _load(job: Job, recipe: str) -> Callable[[Scan], Any]:
+def _load(job: Job, recipe: str) -> Compute:
     """A worker keeps the models of its latest job."""
     key = recipe, job.device
     if key not in _loaded:

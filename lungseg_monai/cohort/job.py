@@ -16,6 +16,7 @@ from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import Result
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.inference.locate import find_stages
+from lungseg_monai.reports.previews import write_previews
 from lungseg_monai.reports.write import write_results
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.hounsfield import Pair, check_options
@@ -23,6 +24,9 @@ from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.source import Source
 
 logger = logging.getLogger(__name__)
+
+Compute = Callable[..., Result]
+"""Takes a scan and, if there are any, the maps that stand in for their models."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +47,11 @@ class Job:
     threshold: float | None = None
     probabilities: bool = False
     uncertainty: bool = False
+    lungs: str | Path | None = None
+    lobes: str | Path | None = None
+    infection: str | Path | None = None
+    anonymous: bool = False
+    empty_frames: bool = False
 
     def __post_init__(self) -> None:
         check_options(self.window, self.rescale)
@@ -54,11 +63,17 @@ class Job:
         """Two commands never replace each other's results."""
         return "few-shot" if self.supports else "segment"
 
+    @property
+    def masks(self) -> dict[str, str | Path]:
+        """By map, the file or folder whose masks stand in for its model."""
+        given = {"lungs": self.lungs, "lobes": self.lobes, "infection": self.infection}
+        return {name: path for name, path in given.items() if path is not None}
+
     def stages(self) -> list[Path]:
         """The folders of the job's bundles, each of which has passed the checks on a bundle from elsewhere."""
         return find_stages(self.bundle, "mask" if self.supports else "infection", self.lungs_bundle, trust=self.trust)
 
-    def load(self) -> Callable[[Scan], Result]:
+    def load(self) -> Compute:
         """Load the models, once a process, and return what turns a scan into a result."""
         from lungseg_monai.inference.segmenter import Segmenter
 
@@ -79,7 +94,8 @@ class Job:
 
     def write(self, result: Result, folder: Path, case: str) -> None:
         """Write a result into an empty folder, as files with ``report.json`` among them."""
-        write_results(result, folder, case=case)
+        write_results(result, folder, case=case, anonymous=self.anonymous, empty_frames=self.empty_frames)
+        write_previews(result, folder)
 
     def other_inputs(self) -> list[Path]:
         """Files that the job reads besides the scans. A run never moves or replaces them."""
@@ -100,7 +116,7 @@ class Job:
         return {
             "reading": [self.series, values],
             "supports": [[str(source), source.fingerprint()] for source in supports],
-            "outputs": [self.threshold, self.probabilities, self.uncertainty],
+            "outputs": [self.threshold, self.probabilities, self.uncertainty, self.empty_frames],
         }
 
     def recipe(self) -> str:

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import partial
-from typing import Any
 
-from lungseg_monai.cohort.job import Job, timed
+from lungseg_monai.cohort.job import Compute, Job, timed
 from lungseg_monai.cohort.outcome import Ending, Finish, explain
+from lungseg_monai.cohort.task import Task
 from lungseg_monai.core.scan import Scan
-from lungseg_monai.scans.source import Source
 
 # A bad file is mostly refused from its header within this time, and then nobody waits for the models.
 _REFUSAL_SECONDS = 0.15
@@ -16,7 +14,7 @@ _REFUSAL_SECONDS = 0.15
 
 def run_locally(
     job: Job,
-    sources: Sequence[Source],
+    tasks: Sequence[Task],
     finish: Finish,
     *,
     doing: Callable[[str], None],
@@ -24,7 +22,7 @@ def run_locally(
 ) -> None:
     """At most three scans are held at once. The first is read while the models load."""
     read = timed("reading")(job.read)
-    compute = None
+    compute, sources = None, [task.source for task in tasks]
     with ThreadPoolExecutor(1, "lungseg-read") as reader, ThreadPoolExecutor(1, "lungseg-write") as writer:
         upcoming = reader.submit(read, sources[0])
         writing = writer.submit(lambda: None)
@@ -38,7 +36,7 @@ def run_locally(
             if index + 1 < len(sources):
                 upcoming = reader.submit(read, sources[index + 1])
             doing(f"segmenting {source.name}")
-            ending = _ending(job, compute, current, source)
+            ending = _ending(job, compute, current, tasks[index])
             writing.result()
             writing = writer.submit(finish, index, ending)
         doing("writing")
@@ -49,7 +47,7 @@ def _refused(reading: Future[Scan]) -> bool:
     return bool(wait([reading], _REFUSAL_SECONDS).done) and reading.exception() is not None
 
 
-def _load(job: Job, preload: Callable[[], None] | None) -> Callable[[Scan], Any]:
+def _load(job: Job, preload: Callable[[], None] | None) -> Compute:
     if preload is not None:
         with timed("importing"):
             preload()
@@ -57,10 +55,10 @@ def _load(job: Job, preload: Callable[[], None] | None) -> Callable[[Scan], Any]
         return timed("inference")(job.load())
 
 
-def _ending(job: Job, compute: Callable[[Scan], Any] | None, reading: Future[Scan], source: Source) -> Ending:
+def _ending(job: Job, compute: Compute | None, reading: Future[Scan], task: Task) -> Ending:
     try:
         scan = reading.result()
         assert compute is not None
-        return partial(job.write, compute(scan))
+        return task.run(job, compute, scan)
     except Exception as error:
-        return explain(error, source)
+        return explain(error, task.source)

@@ -19,6 +19,7 @@ class Outcome:
     """
     Args:
         status: ``skipped`` means that an earlier run had finished the case.
+        input: the file, folder or zip that it was read from.
         folder: where its files are; None if it failed.
         reason: why it failed, in one line.
         notes: what else the user should know, such as the new name of a file that they had edited.
@@ -26,6 +27,7 @@ class Outcome:
 
     name: str
     status: Literal["done", "skipped", "failed"]
+    input: str = ""
     folder: Path | None = None
     reason: str = ""
     notes: tuple[str, ...] = ()

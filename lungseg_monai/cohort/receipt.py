@@ -5,12 +5,15 @@ import json
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from lungseg_monai.core.files import checksum
 
 RECEIPT = ".lungseg-case.json"
 REPORT = "report.json"
-FORMAT_VERSION = 1
+MADE = ".made.json"
+"""In a draft: the part of the receipt that only the process that read the scan knows."""
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +23,13 @@ class Receipt:
         name: the case's folder.
         owner: a digest of the command and of which input this is.
         recipe: a digest of the input's state, the options and the models.
+        input: its path, which is left empty in an anonymous output.
+        source, scan: digests of the input's files' state, and of the voxels that were read from them.
         files: the SHA-256 of each file, once they are written.
+        masks: by map, the digest of the ``voxels``, the ``labels`` and the ``model`` of the last that was no edit.
+        given: by map, a digest of the user's file that stands in for its model.
+        edits, copies: the SHA-256 of the user's files in the folder that hold an edit, and of those that hold none.
+        visit: the patient's key and the study's day, from ``Secret.hide``.
         reason: for a failed case, why.
     """
 
@@ -28,7 +37,14 @@ class Receipt:
     owner: str
     recipe: str
     input: str
+    source: str = ""
+    scan: str = ""
     files: dict[str, str] = field(default_factory=dict)
+    masks: dict[str, dict[str, Any]] = field(default_factory=dict)
+    given: dict[str, str] = field(default_factory=dict)
+    edits: dict[str, str] = field(default_factory=dict)
+    copies: dict[str, str] = field(default_factory=dict)
+    visit: dict[str, Any] | None = None
     reason: str = ""
     format_version: int = FORMAT_VERSION
 
@@ -39,7 +55,7 @@ class Receipt:
             receipt = cls(**json.loads(path.read_bytes()))
         except (OSError, ValueError, TypeError):
             return None
-        return receipt if receipt.format_version == FORMAT_VERSION else None
+        return receipt if receipt.format_version in (1, FORMAT_VERSION) else None
 
     @classmethod
     def of(cls, folder: Path) -> "Receipt | None":
@@ -50,6 +66,10 @@ class Receipt:
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="ascii")
         flush(path)
+
+    @property
+    def anonymous(self) -> bool:
+        return not self.input
 
     def wrote(self, path: Path) -> bool:
         """Whether this is one of our files, just as we left it."""

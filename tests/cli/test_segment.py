@@ -100,3 +100,21 @@ def test_a_lower_threshold_finds_more_and_redoes_the_case(slices, tmp_path):
     assert [low[0], high[0], usual[0]] == ["skipped", "done", "done"]
     assert low[1] > usual[1] > high[1]
     assert "threshold of 0.05" in low[2] and "threshold" not in usual[2]
+
+
+def test_a_pictures_masks_can_be_given_and_corrected(chest, tmp_path):
+    grey = np.interp(chest.scan.hu[26], (-1250, 250), (0, 255)).round().astype(np.uint8)
+    Image.fromarray(grey).save(picture := tmp_path / "slice.png")
+    Image.fromarray(chest.lungs[26] > 0).save(lungs := tmp_path / "lungs.png")
+    case = tmp_path / "out/slice"
+
+    assert main(["segment", str(picture), "-o", str(case.parent), "--lungs", str(lungs)]) == 0
+    assert np.array_equal(Image.open(case / "lungs.png"), chest.lungs[26])
+
+    Image.open(case / "infection.png").convert("RGB").save(case / "infection.png")
+    assert lungseg_monai.segment(picture, case.parent, lungs=lungs)[0].status == "skipped"
+
+    Image.fromarray((chest.lungs[26] == 2).astype(np.uint8)).save(case / "infection.png")
+    report = lungseg_monai.segment(picture, case.parent, lungs=lungs)[0].report
+    assert [side["ground_glass_percent"] for side in report["sides"].values()] == [0, 100]
+    assert report["origins"] == {"lungs": "file", "infection": "edit"}

@@ -13,6 +13,7 @@ from lungseg_monai.cohort import cluster as cluster_module
 from lungseg_monai.cohort.runner import run_cohort
 from lungseg_monai.scans.synthetic import synthetic_chest
 from tests.cohort.looking import contents, held_process, statuses, visible
+from tests.cohort.phantom_job import PhantomJob, save, save_scan, truth
 from tests.cohort.threshold_job import ThresholdJob
 
 distributed = pytest.importorskip("distributed")
@@ -62,7 +63,7 @@ def test_the_run_finishes_when_a_worker_is_killed(scheduler, scans, out, tmp_pat
         finally:
             marker.unlink()
         assert [outcome.status for outcome in running.result(300)] == ["done"] * 3
-    assert visible(out) == ["a", "b", "c", "cohort.csv"]
+    assert visible(out) == ["a", "b", "c", "cohort.csv", "index.html"]
 
 
 def test_a_case_that_kills_every_worker_fails_alone(scheduler, scans, out):
@@ -104,3 +105,16 @@ def test_a_scheduler_that_does_not_answer_is_named(scans, out, monkeypatch):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(InputError, match=f"{address}: no Dask scheduler"):
             run_cohort(ThresholdJob(), scans, out, scheduler=address)
+
+
+def test_workers_take_given_masks_and_edits(scheduler, out, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scan, job = save_scan(tmp_path / "a.nii.gz"), PhantomJob(lungs="masks")
+    save(tmp_path / "masks/a.nii.gz", truth("lungs") == 1)
+    assert run_cohort(job, scan, out, scheduler=scheduler)[0].report["lung_ml"] == 360
+
+    edit = save(out / "a/infection.nii.gz", truth("infection")[1:])
+    assert run_cohort(job, scan, out, scheduler=scheduler)[0].reason.startswith(f"{edit}: is on another grid")
+    save(edit, truth("infection") * 0)
+    report = run_cohort(job, scan, out, scheduler=scheduler)[0].report
+    assert (report["infection_ml"], report["origins"]["infection"], report["origins"]["lungs"]) == (0, "edit", "file")

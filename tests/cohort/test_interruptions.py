@@ -64,7 +64,7 @@ def test_ctrl_c_leaves_whole_cases_and_their_table(scans, out):
         marker.unlink()
         assert process.wait(120) == -signal.SIGINT
     assert statuses(out)["a"] == "done" and "c" not in statuses(out)
-    assert visible(out) == [*statuses(out), "cohort.csv"]
+    assert visible(out) == [*statuses(out), "cohort.csv", "index.html"]
     assert not drafts(out)
 
 
@@ -86,7 +86,7 @@ def test_a_file_size_limit_leaves_no_result(scans, out):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
     )
     assert all("could not be written" in reason for reason in json.loads(printed).values())
-    assert visible(out) == ["cohort.csv"] and not drafts(out)
+    assert visible(out) == ["cohort.csv", "index.html"] and not drafts(out)
     assert statuses(out) == {"a": "failed", "b": "failed", "c": "failed"}
 
 
@@ -102,5 +102,5 @@ def test_a_disk_that_fills_up_holds_only_whole_cases(scans, out, tmp_path):
     printed = subprocess.check_output([*private, script, disk, *command(scans, disk / "out", padding=400_000)])
 
     assert "No space left" in json.loads(printed)["c"]
-    assert visible(out) == ["a", "b", "cohort.csv"]
+    assert visible(out) == ["a", "b", "cohort.csv", "index.html"]
     assert statuses(out) == {"a": "done", "b": "done", "c": "failed"}

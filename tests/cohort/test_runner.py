@@ -22,7 +22,7 @@ def test_a_bad_case_fails_alone_and_the_models_load_once(scans, out, tmp_path):
 
     a, b, c = run_cohort(ThresholdJob(loads=tmp_path / "loads"), scans, out)
 
-    assert visible(out) == ["a", "c", "cohort.csv"]
+    assert visible(out) == ["a", "c", "cohort.csv", "index.html"]
     assert statuses(out) == {"a": "done", "b": "failed", "c": "done"}
     assert "b.nii.gz" in b.reason and table(out)["b"]["reason"] == b.reason
     assert float(table(out)["c"]["lung_ml"]) == c.report["lung_ml"] != a.report["lung_ml"]
@@ -72,7 +72,7 @@ def test_a_case_that_now_fails_loses_its_place_but_not_its_files(scans, out):
     earlier = contents(out / "a")
 
     assert run(scans / "a.nii.gz", out, level=-2000) == {"a": "failed"}
-    assert visible(out) == ["b", "c", "cohort.csv"]
+    assert visible(out) == ["b", "c", "cohort.csv", "index.html"]
     assert statuses(out) == {"a": "failed", "b": "done", "c": "done"}
     assert contents(out / ".lungseg/outdated/a") == earlier
 
@@ -93,21 +93,21 @@ def test_a_model_that_will_not_load_changes_nothing(scans, out):
 
 
 @pytest.mark.parametrize(("level", "status"), [(-500, "done"), (-2000, "failed")])
-def test_the_users_edits_and_additions_survive(scans, out, level, status):
+def test_the_users_changes_and_additions_survive(scans, out, level, status):
     run(scans, out)
-    (out / "a/lungs.nii.gz").write_text("corrected")
-    (out / "a/edited-lungs.nii.gz").write_text("corrected last week")
+    (out / "a/lungs.itksnap.txt").write_text("corrected")
+    (out / "a/edited-lungs.itksnap.txt").write_text("corrected last week")
     (out / "a/notes").mkdir()
     (out / "a/notes/read.txt").write_text("mine")
     assert run(scans, out)["a"] == "skipped"
-    assert (out / "a/lungs.nii.gz").read_text() == "corrected"
+    assert (out / "a/lungs.itksnap.txt").read_text() == "corrected"
 
     [outcome] = run_cohort(ThresholdJob(level=level), scans / "a.nii.gz", out)
 
     assert outcome.status == statuses(out)["a"] == status
-    assert (out / "a/report.json").exists() == (out / "a/lungs.nii.gz").exists() == (status == "done")
-    assert (out / "a/edited-2-lungs.nii.gz").read_text() == "corrected" and "edited-2-lungs" in outcome.notes[0]
-    assert (out / "a/edited-lungs.nii.gz").read_text() == "corrected last week"
+    assert (out / "a/report.json").exists() == (out / "a/lungs.itksnap.txt").exists() == (status == "done")
+    assert (out / "a/edited-2-lungs.itksnap.txt").read_text() == "corrected" and "edited-2-lungs" in outcome.notes[0]
+    assert (out / "a/edited-lungs.itksnap.txt").read_text() == "corrected last week"
     assert (out / "a/notes/read.txt").read_text() == "mine"
     assert run(scans, out)["a"] == "done"
 
@@ -139,7 +139,7 @@ def test_a_folder_or_table_that_is_not_ours_is_kept(scans, out, capsys):
     assert run(scans, out) == {"a-2": "skipped", "b-2": "skipped", "c": "skipped"}
     assert (out / "A/report.json").read_text() == (out / "b").read_text() == "mine"
     assert (out / "edited-cohort.csv").read_text() == "my patients" and "edited-cohort.csv" in capsys.readouterr().err
-    assert len(visible(out)) == 7
+    assert len(visible(out)) == 8
 
 
 def test_the_output_may_be_the_inputs_folder(scans):
@@ -232,7 +232,7 @@ def test_a_dicom_folder_keeps_its_name_when_its_study_changes_or_goes(scans, out
 
     shutil.rmtree(export)
     assert run(export, out) == {"export": "failed"}
-    assert visible(out) == ["cohort.csv"]
+    assert visible(out) == ["cohort.csv", "index.html"]
 
 
 def test_two_links_to_one_file_keep_their_own_folders(scans, out):

@@ -44,7 +44,7 @@ class ThresholdJob(Job):
                 print(os.getpid(), file=file)
         return self.find
 
-    def find(self, scan):
+    def find(self, scan, given=None):
         lungs = ((scan.hu < self.level) & (scan.hu > -930)).astype(np.uint8)
         if not lungs.any():
             raise InputError(f"{scan.name}: no lungs.")
