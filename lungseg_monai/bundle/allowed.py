@@ -19,7 +19,7 @@ _OURS = {
     """,
     "inference": """
         FewShotInferer FindLungsd FollowSupportsd LoadSupportsd PairSupportsd SaveFewShot SaveMask ScanEvaluator
-        SlabInferer SupportReader cases_in default_device
+        SaveAnatomy SlabInferer SupportReader VolumeInferer cases_in default_device
     """,
     "networks": """
         ChestNet CompactFSSNet DBFNet FSSNet LobesNet ResNetUNet UNetPlusPlus VolumeUNet
@@ -37,7 +37,7 @@ _OURS = {
         RandCutMixBatchd RandFillLungBatchd RandGasBatchd RandGasPocketsBatchd RandInPainting RandInPaintingd
         RandLocalShuffle RandLocalShuffled RandOnChannelsd RandOpacityBatchd RandOutPainting RandOutPaintingd
         RandPartialViewBatchd RandPleuraBatchd RandRemap RandRemapd RandScannerBatchd RandWarpBatchd RestoreMaskd
-        SmoothSlabsd
+        CleanChestd FillSolidLungd RestoreChestd RestoreLobesd SmoothSlabsd
     """,
 }
 EXPORTS = {package: names.split() for package, names in _OURS.items()}
@@ -97,6 +97,7 @@ FIXED_ARGUMENTS: dict[str, Fixed] = {
     "InferenceConfig": {"bundle_root": ["@bundle_root"], "metadata": ["@_meta_"]},
     "LoadSupportsd": {"supports": ["@supports", None]},
     "Resume": {"path": ["$str(@output_dir) + '/checkpoint.pt'"]},
+    "SaveAnatomy": {"output_dir": ["@output_dir"], "bundle_root": ["@bundle_root"]},
     "SaveFewShot": {"output_dir": ["@output_dir"]},
     "SaveMask": {"output_dir": ["@output_dir"], "name": ["mask", re.compile(r"\w+")]},
     "ScanDataset": {"cache_dir": ["@cache_dir"]},

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.result import LUNG_LABELS
+from lungseg_monai.core.result import EFFUSION_LABELS, LOBE_LABELS, LUNG_LABELS
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.datasets.layouts import Entry
 from lungseg_monai.datasets.pairing import by_name
@@ -30,7 +30,8 @@ class FolderOfPredictions:
         if not folder.is_dir():
             raise InputError(f"{folder}: is not a folder. Give the folder that holds the predictions.")
         self.labels, self.maps = labels, maps
-        stems = ["lungs"] if labels == LUNG_LABELS else ["infection", "mask"]
+        anatomy = {"lungs": LUNG_LABELS, "lobes": LOBE_LABELS, "effusion": EFFUSION_LABELS}
+        stems = [name for name, own in anatomy.items() if labels == own] or ["infection", "mask"]
         self.paths: dict[str, Path] = {}
         self.lungs: dict[str, Path] = {}
         faults: list[str] = []

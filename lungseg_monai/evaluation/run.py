@@ -8,8 +8,8 @@ import numpy as np
 from tqdm import tqdm
 
 from lungseg_monai.bundle.loaded import open_bundle
+from lungseg_monai.bundle.locate import read_metadata
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.result import LUNG_LABELS
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.datasets.layouts import Entry
 from lungseg_monai.evaluation.case import Prediction, read_truth
@@ -55,7 +55,8 @@ class ModelPredictions:
     def __init__(self, root: Path, device: str | None = None) -> None:
         self.bundle = open_bundle(root, device)
         self.labels = self.bundle.labels
-        self.segmenter = None if self.labels == LUNG_LABELS else Segmenter(root, device=device, probabilities=True)
+        anatomy = not {"infection", "mask"} & read_metadata(root)["gives"].keys()
+        self.segmenter = None if anatomy else Segmenter(root, device=device, probabilities=True)
 
     def __call__(self, entry: Entry, scan: Scan) -> Prediction:
         try:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS, UNKNOWN_CLASS
+from lungseg_monai.core.result import INFECTION_LABELS, LOBE_LABELS, LUNG_LABELS, UNKNOWN_CLASS
 from lungseg_monai.evaluation.case import Prediction, Truth, values_in
 from lungseg_monai.evaluation.figures import overlap, stretch, structure, surface_dice, sweep, volumes
 from lungseg_monai.inference.uncertainty import infection_probability
@@ -74,6 +74,8 @@ class ScoreSheet:
         maps = {name: values[box] for name, values in (prediction.probabilities or {}).items()}
         parts: dict[str, Collection[int]] = {self.whole: found | true if self.binary else self.foreground}
         if UNKNOWN_CLASS not in found | true:
+            if LUNG_LABELS.items() < self.classes.items():
+                parts["lungs"] = LUNG_LABELS.keys()
             parts |= {name: [value] for value, name in self.classes.items()}
         lungs_ml = _lungs_ml(prediction, truth) if self.whole != "lungs" else None
         for name, values in parts.items():
@@ -118,7 +120,9 @@ class ScoreSheet:
 def _name_of_whole(labels: dict[int, str]) -> str:
     if len(labels) == 1:
         return next(iter(labels.values()))
-    return "lungs" if labels == LUNG_LABELS else "infection" if labels == INFECTION_LABELS else "any class"
+    if labels in (LUNG_LABELS, LOBE_LABELS):
+        return "lungs"
+    return "infection" if labels == INFECTION_LABELS else "any class"
 
 
 def _select(mask: np.ndarray, values: Collection[int]) -> np.ndarray:

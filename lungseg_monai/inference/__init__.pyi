@@ -1,9 +1,11 @@
+from .engine import SaveAnatomy as SaveAnatomy
 from .engine import SaveFewShot as SaveFewShot
 from .engine import SaveMask as SaveMask
 from .engine import ScanEvaluator as ScanEvaluator
 from .engine import cases_in as cases_in
 from .few_shot_inferer import FewShotInferer as FewShotInferer
 from .inferer import SlabInferer as SlabInferer
+from .inferer import VolumeInferer as VolumeInferer
 from .pipeline import FindLungsd as FindLungsd
 from .pipeline import Pipeline as Pipeline
 from .pipeline import PredictLabeld as PredictLabeld

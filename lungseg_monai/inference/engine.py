@@ -10,7 +10,11 @@ from monai.engines import SupervisedEvaluator
 from monai.transforms import Compose
 
 from lungseg_monai.bundle.loaded import Case, infer
+from lungseg_monai.bundle.locate import read_metadata
 from lungseg_monai.core.errors import InputError, exits_in_one_line
+from lungseg_monai.core.result import LabelMap
+from lungseg_monai.inference.locate import anatomy_stages
+from lungseg_monai.inference.pipeline import Pipeline, Stage, split_mask
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.write import write_mask
 
@@ -63,11 +67,16 @@ class SaveMask:
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._save)
 
+    def _masks(self, case: Case, device: torch.device) -> dict[str, LabelMap]:
+        return {self.name: LabelMap(voxels=case["mask"], labels=case.get("classes", self.labels))}
+
     def _save(self, engine: Any) -> None:
         case = engine.state.output
+        masks = self._masks(case, engine.state.device)
         folder = self.output_dir / case["name"]
         folder.mkdir(parents=True, exist_ok=True)
-        write_mask(case["mask"], case["scan"].grid, folder / self.name, self.labels)
+        for name, found in masks.items():
+            write_mask(found.voxels, case["scan"].grid, folder / name, found.labels)
 
 
 class SaveFewShot(SaveMask):
@@ -76,6 +85,14 @@ class SaveFewShot(SaveMask):
     def __init__(self, output_dir: str) -> None:
         super().__init__(output_dir, "mask", {})
 
-    def _save(self, engine: Any) -> None:
-        self.labels = engine.state.output["classes"]
-        super()._save(engine)
+
+class SaveAnatomy(SaveMask):
+    """Writes each map that the bundle gives as a file of its own, and the lobes that follow from its lungs."""
+
+    def __init__(self, output_dir: str, bundle_root: str, labels: Mapping[str, str]) -> None:
+        super().__init__(output_dir, "", labels)
+        self.gives = read_metadata(Path(bundle_root))["gives"]
+
+    def _masks(self, case: Case, device: torch.device) -> dict[str, LabelMap]:
+        rest = Pipeline([Stage(root, device) for root in anatomy_stages(trust=True)], [*self.gives, "lobes"])
+        return dict(rest(case["scan"], split_mask(case["mask"], self.labels, self.gives)).maps)

@@ -1,4 +1,4 @@
-"""MONAI's slice inferer, made quick."""
+"""MONAI's sliding-window inferers, made quick."""
 
 import logging
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 import torch
-from monai.inferers import SliceInferer
+from monai.inferers import SliceInferer, SlidingWindowInferer
 from torch import nn
 
 from lungseg_monai.inference.precision import autocast
@@ -51,3 +51,26 @@ class SlabInferer(SliceInferer):
                     raise
                 self.sw_batch_size //= 2
                 logger.info("Out of GPU memory; going on with batches of %d", self.sw_batch_size)
+
+
+class VolumeInferer(SlidingWindowInferer):
+    """Runs a 3D network on windows of at most ``roi_size``, and returns logits on the CPU.
+
+    A smaller volume is not padded to that size, so that a chest takes one window and a long scan several.
+
+    Args:
+        amp: bfloat16 where the device is fast at it.
+    """
+
+    def __init__(self, roi_size: Sequence[int], overlap: float = 0.5, amp: bool = True) -> None:
+        super().__init__(roi_size, overlap=overlap, mode="gaussian", sigma_scale=0.25, device="cpu")
+        self.largest, self.amp = roi_size, amp
+
+    def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
+        self.roi_size = [min(sizes) for sizes in zip(self.largest, inputs.shape[2:], strict=True)]
+
+        def forward(window: torch.Tensor) -> torch.Tensor:
+            with autocast(window.device, enabled=self.amp):
+                return network(window).float()
+
+        return super().__call__(inputs, forward)

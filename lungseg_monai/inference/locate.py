@@ -7,13 +7,13 @@ from lungseg_monai.bundle.formats import read_config
 from lungseg_monai.bundle.locate import find_bundle, read_metadata
 from lungseg_monai.core.errors import InputError
 
-ANATOMY = ("lungs",)
+ANATOMY = ("chest", "lungs", "lobes")
 """The shipped bundles that give the maps of anatomy, in the order in which they are tried."""
 
 _CURES = {
     "infection": "is no infection model; give one such as infection or dbfnet.",
     "mask": "is no few-shot model; give one such as fss_ncov.",
-    "lungs": "is no lungs model; train one with `lungseg train --from lungs`.",
+    "lungs": "is no lungs model; train one with `lungseg train --from chest`.",
 }
 
 

@@ -59,7 +59,8 @@ class Stage:
 
     def __post_init__(self) -> None:
         metadata = read_metadata(self.root)
-        self.needs, self.gives, self.least_mm = metadata["needs"], metadata["gives"], metadata.get("least_height_mm", 0)
+        self.needs, self.gives = metadata["needs"], metadata["gives"]
+        self.least_height, self.most_step = metadata.get("least_height_mm"), metadata.get("most_step_mm", np.inf)
 
     @property
     def bundle(self) -> Bundle:
@@ -68,8 +69,11 @@ class Stage:
         return self._bundle
 
     def suits(self, scan: Scan) -> bool:
-        """A network that sees in three dimensions needs a scan of known spacing that covers some of the body."""
-        return not self.least_mm or (scan.grid.measured and scan.grid.widths(0).sum() >= self.least_mm)
+        """A network that sees in three dimensions needs slices of known spacing, close together, and enough of them."""
+        if self.least_height is None:
+            return True
+        steps = scan.grid.widths(0)
+        return bool(scan.grid.measured and steps.sum() >= self.least_height and np.median(steps) <= self.most_step)
 
     def __call__(self, result: Result) -> Result:
         """The result with those of this stage's maps that it lacked."""

@@ -1,5 +1,6 @@
 """The app. MONAI Label loads it from a file of this name, in the server and in each background task."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from lungseg_monai.core.errors import InputError
 from lungseg_monai.label_app.fill_task import FillTask
 from lungseg_monai.label_app.least_sure import LeastSure, Uncertainty
 from lungseg_monai.label_app.segment_task import BatchTask, SegmentTask
-from lungseg_monai.label_app.served import LUNGS_TAG, Served
+from lungseg_monai.label_app.segments import is_anatomy
+from lungseg_monai.label_app.served import Served
 from lungseg_monai.label_app.studies import FINAL, Studies
 from lungseg_monai.label_app.train_task import BundleTraining
 
@@ -29,7 +31,7 @@ class LungSegApp(MONAILabelApp):
             for name, folders in conf["models"].items()
         ]
         # Where 3D Slicer's segments overlap, the later one is saved: infection must come after the lung it lies in.
-        ordered = sorted(self.models, key=lambda model: model.tag != LUNGS_TAG)
+        ordered = sorted(self.models, key=lambda model: len(model.labels) if is_anatomy(model.labels) else math.inf)
         labels = list(dict.fromkeys(name for model in ordered for name in model.labels.values()))
         description = "Lungs and COVID-19 infection from chest CT. Not a medical device."
         super().__init__(app_dir, studies, conf, "lungseg-monai", description, __version__, labels)

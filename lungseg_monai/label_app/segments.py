@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.result import INFECTION_LABELS, UNKNOWN_CLASS
+from lungseg_monai.core.result import INFECTION_LABELS, LOBE_LABELS, LUNG_LABELS, SIDE_OF_LOBE, UNKNOWN_CLASS
 from lungseg_monai.evaluation.figures import overlap
 from lungseg_monai.label_app.served import INFECTION_TAG, LUNGS_TAG
 
@@ -62,13 +62,27 @@ def split_by_names(label: np.ndarray, names: Mapping[int, str], classes: Classes
     for tag, labels in classes.items():
         own = _own_values(tag, labels)
         found = {value: own[_plain(name)] for value, name in names.items() if _plain(name) in own}
-        if not (present & found.keys() if present or tag == LUNGS_TAG else found):
+        if is_anatomy(labels):
+            found = _anatomy(labels, names, classes)
+            if not present & {value for value, name in names.items() if _plain(name) in own.keys() - {"effusion"}}:
+                continue
+        elif not (present & found.keys() if present else found):
             continue
-        if tag == LUNGS_TAG:  # A label has one value a voxel, so infection hides the lung that it lies in.
-            inside = {known for other, theirs in classes.items() for known in _own_values(other, theirs)}
-            found = {value: UNKNOWN_CLASS for value, name in names.items() if _plain(name) in inside} | found
         masks[tag] = np.array([found.get(value, 0) for value in range(256)], dtype=np.uint8)[label]
     return masks
+
+
+def is_anatomy(labels: Mapping[int, str]) -> bool:
+    """Whether a model's classes make up the lungs, so that findings lie inside them."""
+    return LUNG_LABELS.items() <= labels.items() or labels == LOBE_LABELS
+
+
+def _anatomy(labels: Mapping[int, str], names: Mapping[int, str], classes: Classes) -> dict[int, int]:
+    """A label has one value a voxel, so a lobe or a finding hides the lung that it lies in. Effusion is not lung."""
+    known = {name: UNKNOWN_CLASS for tag, theirs in classes.items() for name in _own_values(tag, theirs)}
+    sides = {name: int(SIDE_OF_LOBE[value]) for value, name in LOBE_LABELS.items()}
+    known |= {"effusion": 0} | sides | {name: value for value, name in labels.items()}
+    return {value: known[_plain(name)] for value, name in names.items() if _plain(name) in known}
 
 
 def _own_values(tag: str, labels: Mapping[int, str]) -> dict[str, int]:

@@ -8,12 +8,18 @@ from typing import Any
 from lungseg_monai.bundle.formats import read_config
 from lungseg_monai.bundle.loaded import Bundle, Case, open_bundle
 from lungseg_monai.bundle.locate import find_bundle, read_metadata
-from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS
+from lungseg_monai.core.result import INFECTION_LABELS, LOBE_LABELS, LUNG_LABELS
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.names import safe_name
 from lungseg_monai.scans.read import read_scan
 
 LUNGS_TAG, INFECTION_TAG = "final-lungs", "final-infection"
+_TAGS = {
+    LUNGS_TAG: LUNG_LABELS,
+    INFECTION_TAG: INFECTION_LABELS,
+    "final-chest": LUNG_LABELS | {3: "effusion"},
+    "final-lobes": LOBE_LABELS,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +53,8 @@ class Served:
     @property
     def tag(self) -> str:
         """The tag of the labels that it learns from. Models with the same classes share one."""
-        if self.labels == LUNG_LABELS:
-            return LUNGS_TAG
-        if self.labels == INFECTION_LABELS:
-            return INFECTION_TAG
-        return safe_name("final-classes-" + "+".join(self.labels.values()))
+        known = (tag for tag, labels in _TAGS.items() if labels == self.labels)
+        return next(known, safe_name("final-classes-" + "+".join(self.labels.values())))
 
     def root(self) -> Path:
         """The bundle in use. The studies folder may come from elsewhere, so a bundle in it is checked as well."""

@@ -3,6 +3,7 @@ from .acquisition import RandGasPocketsBatchd as RandGasPocketsBatchd
 from .acquisition import RandPartialViewBatchd as RandPartialViewBatchd
 from .batch import RandCutMixBatchd as RandCutMixBatchd
 from .batch import RandOnChannelsd as RandOnChannelsd
+from .clean_lungs import CleanChestd as CleanChestd
 from .clean_lungs import CleanLungsd as CleanLungsd
 from .crop import CropSlabsd as CropSlabsd
 from .crop import CropVolumed as CropVolumed
@@ -20,9 +21,12 @@ from .out_painting import RandOutPaintingd as RandOutPaintingd
 from .pleura import RandPleuraBatchd as RandPleuraBatchd
 from .remap import RandRemap as RandRemap
 from .remap import RandRemapd as RandRemapd
+from .restore import RestoreChestd as RestoreChestd
+from .restore import RestoreLobesd as RestoreLobesd
 from .restore import RestoreMaskd as RestoreMaskd
 from .restore import SmoothSlabsd as SmoothSlabsd
 from .scanner import RandScannerBatchd as RandScannerBatchd
 from .slice_painting import RandFillLungBatchd as RandFillLungBatchd
 from .slice_painting import RandGasBatchd as RandGasBatchd
+from .solid_lung import FillSolidLungd as FillSolidLungd
 from .warp import RandWarpBatchd as RandWarpBatchd

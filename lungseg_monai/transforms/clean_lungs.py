@@ -1,4 +1,4 @@
-"""What a network that sees one slice at a time cannot know: lungs are two large bodies."""
+"""What a network cannot be relied on to know: lungs are two large bodies, and an effusion lies beside one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +11,7 @@ from scipy import ndimage
 from lungseg_monai.transforms.load import CaseTransform
 
 _WHOLE_SLABS = 8  # in fewer, a lung near the diaphragm may truly be in pieces
+_WIDE_CONTACT = 0.12  # of a part's surface. True lungs meet only along a narrow line in front of the heart.
 
 
 def _minor_parts(mask: np.ndarray, share: float) -> np.ndarray:
@@ -31,7 +32,7 @@ def _strays(found: np.ndarray, is_right: np.ndarray) -> np.ndarray:
 
 
 class CleanLungsd(CaseTransform):
-    """In ``pred``, probabilities (background, right, left), removes strays and mends islands of the wrong side."""
+    """In the probabilities of background, right and left lung, removes strays and mends islands of the wrong side."""
 
     def __init__(self, keys: KeysCollection = "pred") -> None:
         super().__init__(keys)
@@ -44,4 +45,49 @@ class CleanLungsd(CaseTransform):
         if whole:
             islands = _minor_parts(found & is_right, 0.1) | _minor_parts(found & ~is_right, 0.1)
             planes[1:, islands] = planes[:0:-1, islands]
+        return {**data, self.key: torch.from_numpy(planes)}
+
+
+def _grown(mask: np.ndarray, voxels: int = 1) -> np.ndarray:
+    return ndimage.maximum_filter(mask, 2 * voxels + 1)
+
+
+def _islands(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The parts of one lung that are smaller than the other, and lie against it as only a piece of it would."""
+    parts, count = ndimage.label(own)
+    masks = own, own & _grown(~own), own & _grown(other)
+    size, surface, contact = (np.bincount(parts[mask], minlength=count + 1) for mask in masks)
+    minor = size < 0.05 * size.max()
+    return ((size < other.sum()) & (contact > np.where(minor, 0, _WIDE_CONTACT) * surface))[parts]
+
+
+class CleanChestd(CaseTransform):
+    """As :class:`CleanLungsd`, for a volume of cubic voxels whose fourth channel is effusion.
+
+    A faint probability is kept only close to what was found, since :class:`RestoreChestd` may yet make lung of it.
+
+    Args:
+        least_effusion: a pool of fewer voxels is taken for lung or chest wall, whichever is likelier.
+    """
+
+    def __init__(self, keys: KeysCollection = "pred", least_effusion: int = 200) -> None:
+        super().__init__(keys)
+        self.least_effusion = least_effusion
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        outside, right, left, effusion = planes = data[self.key].cpu().numpy().copy()
+        pools, _ = ndimage.label(effusion > 0.3)
+        effusion *= _grown((np.bincount(pools.ravel()) >= self.least_effusion)[pools] & (pools > 0))
+        planes /= planes.sum(axis=0) + 1e-9
+        found = outside < 0.5
+        found &= ~_strays(found, right > left)
+        planes[1:] *= _grown(found, 3)
+        outside[:] = 1 - planes[1:].sum(axis=0)
+        for own, other in ((right, left), (left, right)):
+            lungs = right + left > 0.5
+            islands = _grown(_islands(lungs & (own > other), lungs & (own <= other)), 3) & (own > other)
+            own[islands], other[islands] = other[islands], own[islands]
+            elsewhere = own * ~_grown((right + left > 0.5) & (own > other), 3)
+            own -= elsewhere
+            other += elsewhere
         return {**data, self.key: torch.from_numpy(planes)}

@@ -9,6 +9,7 @@ import torch
 from monai.config import KeysCollection
 from scipy import ndimage
 
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import LUNG_LABELS
 from lungseg_monai.core.scan import LUNG_WINDOW, Scan
 from lungseg_monai.transforms.frame import Box, Frame, bounding_box
@@ -126,6 +127,8 @@ class CropVolumed(_Cropd):
         self.voxel_mm = voxel_mm
 
     def frame(self, scan: Scan, box: Box) -> Frame:
+        if len(scan.hu) < 2 or not scan.grid.measured:
+            raise InputError(f"{scan.name}: is one slice, or has no spacing; give this 3D model a whole scan.")
         body = box if self.around == "body" else body_box(scan.hu)
         depth, width = (scan.grid.widths(axis)[body[axis]].sum() for axis in (1, 2))
         scale = np.clip(max(width, 1.35 * depth) / _SMALL_ADULT_MM, 0.3, 1)

@@ -97,17 +97,47 @@ class Frame:
         return (labels * (total >= known / 2)).masked_fill_(ignored, IGNORED)
 
     def restore(
-        self, maps: torch.Tensor, *, floor: float = 0.0
+        self, maps: torch.Tensor, *, where: torch.Tensor | None = None
     ) -> Iterator[tuple[tuple[int, slice, slice], np.ndarray]]:
         """Interpolates (channels, slabs, rows, columns) to the scan's voxels, one slice at a time to spare memory.
 
-        Yields each slice's index into an upright array, and its (channels, rows, columns). Slices whose channels
-        nowhere add up to ``floor`` are left out.
+        Yields an index into an upright array, and that part's (channels, rows, columns).
+
+        Args:
+            where: a boolean (slabs, rows, columns). What is not near any of it is left out.
         """
         slices, rows, columns = self.box
-        size = (rows.stop - rows.start, columns.stop - columns.start)
+        down, across = (
+            _spreading(coarse, fine.stop - fine.start) for coarse, fine in zip(self.size, self.box[1:], strict=True)
+        )
         for z, place in enumerate(self.places, slices.start):
-            below = int(place)
-            plane = torch.lerp(maps[:, below], maps[:, min(below + 1, maps.shape[1] - 1)], float(place - below))
-            if plane.sum(0).max() >= floor:
-                yield (z, rows, columns), F.interpolate(plane[None].contiguous(), size=size, mode="bilinear")[0].numpy()
+            pair = slice(int(place), int(np.ceil(place)) + 1)
+            wanted = np.ones(self.size, bool) if where is None else where[pair].numpy().any(axis=0)
+            if not wanted.any():
+                continue
+            (top, fine_rows), (left, fine_columns) = (
+                _reach(down, wanted.any(axis=1)),
+                _reach(across, wanted.any(axis=0)),
+            )
+            planes = maps[:, pair, top, left]
+            plane = torch.lerp(planes[:, 0], planes[:, -1], float(place % 1))
+            fine = torch.from_numpy(down[fine_rows, top]) @ (plane @ torch.from_numpy(across[fine_columns, left]).T)
+            yield (z, _shifted(fine_rows, rows.start), _shifted(fine_columns, columns.start)), fine.numpy()
+
+
+def _spreading(coarse: int, fine: int) -> np.ndarray:
+    """The (fine, coarse) matrix of linear interpolation between two divisions of one length."""
+    return F.interpolate(torch.eye(coarse)[None], size=fine, mode="linear")[0].T.contiguous().numpy()
+
+
+def _reach(spreading: np.ndarray, wanted: np.ndarray) -> tuple[slice, slice]:
+    """The coarse and the fine pixels that it takes to cover the wanted coarse ones."""
+    ends = np.flatnonzero(wanted)[[0, -1]]
+    centres = spreading.argmax(axis=1)
+    start = min(int(np.searchsorted(centres, ends[0] - 1)), len(centres) - 1)
+    stop = max(int(np.searchsorted(centres, ends[1] + 1, side="right")), start + 1)
+    return slice(max(centres[start] - 1, 0), centres[stop - 1] + 2), slice(start, stop)
+
+
+def _shifted(part: slice, by: int) -> slice:
+    return slice(part.start + by, part.stop + by)

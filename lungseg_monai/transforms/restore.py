@@ -1,5 +1,6 @@
 """A network's probabilities become a mask on the scan's own grid."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,11 @@ import numpy as np
 import torch
 from monai.config import KeysCollection
 
+from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.transforms.load import CaseTransform
+from lungseg_monai.transforms.painting import blurred
+
+_AIR = 850  # HU between aerated lung and the chest wall
 
 
 def decide(classes: np.ndarray, threshold: float) -> np.ndarray:
@@ -20,11 +25,28 @@ def decide(classes: np.ndarray, threshold: float) -> np.ndarray:
     return labels
 
 
-class RestoreMaskd(CaseTransform):
-    """Turns ``pred``, probabilities in the ``frame``, into ``mask``: uint8 and upright.
+class _Restored(CaseTransform):
+    """Turns probabilities in the ``frame`` into ``mask``: uint8 and upright.
 
-    ``pred`` becomes a view of that mask as MONAI's tools expect it, channel first and in the file's order. The
+    The key then holds a view of that mask as MONAI's tools expect it, channel first and in the file's order. The
     probabilities stay under ``softmax``.
+    """
+
+    def __init__(self, keys: KeysCollection = "pred") -> None:
+        super().__init__(keys)
+
+    @abstractmethod
+    def fill(self, mask: np.ndarray, probabilities: torch.Tensor, case: Mapping[str, Any]) -> None: ...
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        scan, probabilities = data["scan"], data[self.key].cpu()
+        mask = np.zeros(scan.hu.shape, dtype=np.uint8)
+        self.fill(mask, probabilities, data)
+        return {**data, "softmax": probabilities, "mask": mask, self.key: scan.grid.to_stored(mask)[None]}
+
+
+class RestoreMaskd(_Restored):
+    """Gives each voxel its likeliest class, where the classes together pass the threshold.
 
     Args:
         inside: the key of an upright mask, outside which the result is background.
@@ -41,15 +63,51 @@ class RestoreMaskd(CaseTransform):
         super().__init__(keys)
         self.inside, self.threshold, self.slice_threshold = inside, threshold, slice_threshold
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        scan, probabilities = data["scan"], data[self.key].cpu()
-        mask = np.zeros(scan.hu.shape, dtype=np.uint8)
+    def fill(self, mask: np.ndarray, probabilities: torch.Tensor, case: Mapping[str, Any]) -> None:
         threshold = self.threshold if len(mask) > 1 or self.slice_threshold is None else self.slice_threshold
-        for index, classes in data["frame"].restore(probabilities[1:], floor=threshold):
+        for index, classes in case["frame"].restore(probabilities[1:], where=probabilities[1:].sum(0) >= threshold):
             mask[index] = decide(classes, threshold)
-            if self.inside and self.inside in data:
-                mask[index] *= data[self.inside][index] > 0
-        return {**data, "softmax": probabilities, "mask": mask, self.key: scan.grid.to_stored(mask)[None]}
+            if self.inside and self.inside in case:
+                mask[index] *= case[self.inside][index] > 0
+
+
+class RestoreChestd(_Restored):
+    """Gives the right lung, the left lung and effusion, with the lungs' edges as sharp as the scan shows them.
+
+    The network's voxels are coarse, so at a lung's edge its probability is the share of the voxel that is lung. There,
+    each of the scan's own voxels counts as more lung by as much as it holds more air than the coarse voxel did. In
+    solid lung the two are alike, and the edge stays where the network put it.
+    """
+
+    def __init__(self, keys: KeysCollection = "pred", image_key: str = "image") -> None:
+        super().__init__(keys)
+        self.image_key = image_key
+
+    def fill(self, mask: np.ndarray, probabilities: torch.Tensor, case: Mapping[str, Any]) -> None:
+        outside, right, left, effusion = probabilities
+        low, high = LUNG_WINDOW
+        coarse_hu, lungs = case[self.image_key][0].cpu() * (high - low) + low, right + left
+        gain = (torch.minimum(lungs / 0.03, (1 - lungs) / 0.3)).clamp(0, 1) / _AIR
+        maps = [lungs - torch.maximum(outside, effusion) + 2 * gain * coarse_hu, 2 * gain, left - right]
+        maps += [effusion - outside] if effusion.any() else []
+        for index, (lead, slope, leftward, *fluid) in case["frame"].restore(torch.stack(maps), where=outside < 0.98):
+            lung = slope * case["scan"].hu[index].clip(low, high) < lead
+            np.left_shift(lung, leftward > 0, out=mask[index], dtype=np.uint8)
+            if fluid:
+                mask[index][(fluid[0] > 0) & ~lung] = 3
+
+
+class RestoreLobesd(_Restored):
+    """Gives every voxel of ``lungs`` the likeliest lobe of its own side."""
+
+    def fill(self, mask: np.ndarray, probabilities: torch.Tensor, case: Mapping[str, Any]) -> None:
+        smooth = blurred(blurred(probabilities[1:], axes=[1, 2, 3]), axes=[1, 2, 3])
+        (upper, middle, lower), (left_upper, left_lower) = smooth[:3], smooth[3:]
+        leads = torch.stack([middle - upper, lower - torch.maximum(upper, middle), left_lower - left_upper])
+        for index, planes in case["frame"].restore(leads):
+            in_middle, in_lower, in_left_lower = (planes > 0).view(np.uint8)
+            right, left = (case["lungs"][index] == side for side in (1, 2))
+            mask[index] = right * (1 + np.maximum(in_middle, 2 * in_lower)) + left * (4 + in_left_lower)
 
 
 class SmoothSlabsd(CaseTransform):

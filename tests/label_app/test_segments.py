@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS, UNKNOWN_CLASS
+from lungseg_monai.core.result import INFECTION_LABELS, LOBE_LABELS, LUNG_LABELS, UNKNOWN_CLASS
 from lungseg_monai.label_app.segments import segment_names, split_by_names, tag_by_shape
 
 CLASSES = {"final-lungs": LUNG_LABELS, "final-infection": INFECTION_LABELS, "binary": {1: "infection"}}
@@ -49,3 +49,21 @@ def test_lungs_that_are_partly_drawn_or_swapped_never_pass_for_infection(chest):
     for label in ((chest.lungs == 1).view(np.uint8), np.uint8([0, 2, 1])[chest.lungs]):
         with pytest.raises(InputError, match="could be lungs or infection"):
             tag_by_shape(label, chest.lungs, "x")
+
+
+def test_lobes_findings_and_effusion_each_teach_the_right_anatomy():
+    classes = {
+        "final-lungs": LUNG_LABELS,
+        "final-chest": LUNG_LABELS | {3: "effusion"},
+        "final-lobes": LOBE_LABELS,
+        "final-infection": INFECTION_LABELS,
+    }
+    names = dict(enumerate(["right lung", "effusion", "left lower lobe", "consolidation"], 1))
+    masks = split_by_names(np.arange(5, dtype=np.uint8).reshape(1, 1, 5), names, classes)
+    assert {tag: mask.ravel().tolist() for tag, mask in masks.items()} == {
+        "final-lungs": [0, 1, 0, 2, 255],
+        "final-chest": [0, 1, 3, 2, 255],
+        "final-lobes": [0, 255, 0, 5, 255],
+        "final-infection": [0, 0, 0, 0, 2],
+    }
+    assert not split_by_names(np.array([[[0, 2]]], np.uint8), names, classes)  # Effusion alone says nothing of lungs.
