@@ -71,12 +71,9 @@ class Attempt:
         except _CalledOff:
             pass
         finally:
-            record = self._spool.record(self._case)
-            if record.outbox != self._outbox.name:
+            if self._spool.record(self._case).outbox != self._outbox.name:
                 shutil.rmtree(self._outbox, ignore_errors=True)
-            if record.attempts:
-                with self._spool.editing(self._case) as record:
-                    record.attempts = 0
+            self._survived()
 
     def read(self, source: Source) -> Scan:
         with self._failing_late():
@@ -120,7 +117,14 @@ class Attempt:
                     flush(Path(shutil.copyfile(path, self._outbox / path.name)))
             for path in folder.iterdir():
                 flush(path)
+        self._survived()
         self._hold(self._settings.quiet_time)
+
+    def _survived(self) -> None:
+        """A kill from here on is not the study's doing."""
+        if self._spool.record(self._case).attempts:
+            with self._spool.editing(self._case) as record:
+                record.attempts = 0
 
     def _hold(self, quiet: float) -> None:
         """Return once no image has come for that many seconds."""

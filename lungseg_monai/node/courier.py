@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from lungseg_monai.node.destinations import Destination, Unreachable, read_result
 from lungseg_monai.node.record import Delivery, Record
@@ -50,6 +51,7 @@ class Courier:
         spool = self._spool
         with spool.changed:
             while not spool.closed:
+                self._tries = {case: one for case, one in self._tries.items() if case not in spool.waiting}
                 owed = (case for case, names in spool.unsent.items() if self._name in names)
                 due = {case: self._tries.get(case, (0, 0.0))[1] for case in owed if case not in spool.waiting}
                 pause = max(min(due.values(), default=math.inf), self._paused_until) - time.monotonic()
@@ -64,7 +66,6 @@ class Courier:
         owed = before.deliveries[self._name]
         files = {name: read_result(self._spool.outbox / before.outbox / name) for name in owed.pending}
         answers: dict[str, str] = {}
-        problem = ""
         try:
             with self._destination.connect(list(files.values())) as store:
                 # Noted first: after a kill in the middle, a later result must still withdraw these.
@@ -75,18 +76,15 @@ class Courier:
                     record.deliveries[self._name].holds = list(dict.fromkeys([*owed.holds, *offered]))
                 for name, dataset in files.items():
                     answers[name] = store(dataset)
-            problem = "; ".join(f"{name}: {cause}" for name, cause in answers.items() if cause)
-        except Unreachable as error:
-            problem = str(error)
-            raise
         finally:
-            if answers or problem != owed.problem:
-                self._settle(before, answers, problem)
+            if answers:
+                self._settle(before, answers)
+        problem = "; ".join(f"{name}: {cause}" for name, cause in answers.items() if cause)
         if not problem:
             logger.info("%s: sent to %s", case, self._name)
         return problem
 
-    def _settle(self, before: Record, answers: dict[str, str], problem: str) -> None:
+    def _settle(self, before: Record, answers: dict[str, str]) -> None:
         with self._spool.editing(before.case) as record:
             if record.outbox != before.outbox:
                 return  # A newer result has taken their place meanwhile.
@@ -97,7 +95,7 @@ class Courier:
             withdrawn = set(held).difference(record.results.values()) if stored - set(record.results) else set()
             delivery.holds = [one for one in delivery.holds if one not in refused and one not in withdrawn]
             delivery.pending = [name for name in delivery.pending if name not in stored]
-            delivery.problem = problem
+            delivery.problem = ""
 
     def _reschedule(self, case: str, problem: str, *, outage: bool) -> None:
         count = self._tries.pop(case, (0, 0.0))[0]
@@ -108,4 +106,6 @@ class Courier:
         pause = min(2 ** min(doublings, 16), longest)
         self._tries[case] = count + (not outage), time.monotonic() + pause
         self._paused_until = self._tries[case][1] if outage else 0.0
+        with suppress(OSError), self._spool.editing(case) as record:
+            record.deliveries[self._name].problem = problem
         logger.warning("%s: not sent to %s: %s. The next try is in %d s.", case, self._name, problem, pause)

@@ -139,7 +139,7 @@ class Receiver:
                 header = None
             if header is None:
                 return NOT_UNDERSTOOD, "it is damaged or cut off"
-            if text(header.dataset, "Manufacturer") == SOFTWARE:
+            if text(header.dataset, "Manufacturer") == SOFTWARE and not header.has_ct_class:
                 return SUCCESS, ""  # One of our results, which the PACS has routed back.
             if not (text(header.dataset, "StudyInstanceUID") and text(header.dataset, "SOPInstanceUID")):
                 return NOT_OF_ITS_CLASS, "it lacks its study's UID or its own"

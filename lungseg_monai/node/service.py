@@ -1,5 +1,6 @@
 """A running node: the receiver, one thread that measures, and a courier for each destination."""
 
+import gc
 import logging
 import math
 import threading
@@ -123,6 +124,7 @@ class _Worker:
 
     def _measure(self, case: str, arrival: Arrival) -> None:
         self._postponed.pop(case, None)
+        gc.collect()  # The traceback of an attempt that was called off holds its scan.
         try:
             Attempt(self._job, self._spool, self._settings, self._destinations, case, arrival).run()
         except Exception as error:  # One study's trouble must not hold up the others.

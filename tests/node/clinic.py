@@ -28,7 +28,7 @@ ORTHANC = {
     "HttpPort": HTTP_PORT,
     "DicomPort": DICOM_PORT,
     "Plugins": [str(DICOMWEB_PLUGIN)],
-    "DicomModalities": {"node": ["LUNGSEG", LOOPBACK, NODE_PORT], "desk": ["MOVESCU", LOOPBACK, 11114]},
+    "DicomModalities": {"node": ["LUNGSEG", LOOPBACK, NODE_PORT]},
 }
 
 
@@ -92,7 +92,8 @@ def day(folder, stack):
         ask("/instances", path.read_bytes())
     keys = ["-k", "QueryRetrieveLevel=STUDY", "-k", f"StudyInstanceUID={old[0].StudyInstanceUID}"]
     subprocess.run(
-        dcmtk("movescu", "-S", "-aec", "ORTHANC", "-aem", "LUNGSEG", *keys, LOOPBACK, DICOM_PORT), check=True
+        dcmtk("movescu", "-S", "-aet", "LUNGSEG", "-aec", "ORTHANC", "-aem", "LUNGSEG", *keys, LOOPBACK, DICOM_PORT),
+        check=True,
     )
     site.reaches("done", old)
     held = in_orthanc(old)
