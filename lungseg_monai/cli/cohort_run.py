@@ -26,14 +26,18 @@ def add_cohort_options(parser: argparse.ArgumentParser, *, bundle: str) -> None:
     )
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="OUT", help="the folder for the results")
     parser.add_argument("--force", action="store_true", help="also redo the cases that are finished")
-    parser.add_argument(
-        "--anonymous", action="store_true", help="keep the patient out of the cases' names and all files but DICOM"
-    )
+    add_anonymous(parser)
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run the cases on this Dask scheduler's workers")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     parser.add_argument("-v", "--verbose", action="store_true", help="show each stage's time, and tracebacks")
     add_reading(parser)
     add_model(parser, default=bundle)
+
+
+def add_anonymous(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--anonymous", action="store_true", help="keep the patient out of the cases' names and all files but DICOM"
+    )
 
 
 def job_options(args: argparse.Namespace) -> dict[str, Any]:

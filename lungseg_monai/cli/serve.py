@@ -11,7 +11,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from lungseg_monai.cli.cohort_run import job_options, take_over_process
+from lungseg_monai.cli.cohort_run import add_anonymous, job_options, take_over_process
 from lungseg_monai.cli.lean_import import import_monai
 from lungseg_monai.cli.options import add_model, add_reading
 from lungseg_monai.cli.segment import add_result_options, result_options
@@ -54,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading(parser)
     add_model(parser, default="infection")
     add_result_options(parser)
+    add_anonymous(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -65,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
     given: dict[str, Any] = vars(args) | {"tls": us["tls"], "allow": tuple(map(Caller.parse, args.allow))}
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
     destinations = [parse_destination(text, **us) for text in args.send]
-    job = Job(**job_options(args), **result_options(args))
+    job = Job(**job_options(args), **result_options(args), anonymous=args.anonymous)
 
     def prepare(job: Job) -> None:
         if args.own_process and not args.trust:

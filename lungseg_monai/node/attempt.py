@@ -8,19 +8,20 @@ import hashlib
 import logging
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
 from pydicom import Dataset, dcmread
 
-from lungseg_monai.cohort.job import Job
+from lungseg_monai.cohort.edits import changed_masks
+from lungseg_monai.cohort.job import Compute, Job
 from lungseg_monai.cohort.outcome import Outcome
 from lungseg_monai.cohort.receipt import Receipt, digest, flush
 from lungseg_monai.cohort.runner import run_cohort
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.files import new_folder
+from lungseg_monai.core.files import checksum, new_folder
 from lungseg_monai.core.result import Result
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.core.text import printable
@@ -87,12 +88,11 @@ class Attempt:
                 raise InputError(f"{source}: has a single slice. Send the whole series.")
         self._sources = [image_name(header) for header in scan.headers]
         self._basis = digest([self._job.recipe(), self._sources, _content(scan)])
-        receipt = Receipt.of(folder := self._settings.output / self._before.folder)
-        if self._basis == self._before.basis and receipt is not None and receipt.is_whole(folder):
+        if self._basis == self._before.basis and _is_as_written(self._settings.output / self._before.folder):
             self._leave_as_it_is("")
         return scan
 
-    def load(self) -> Callable[..., Result]:
+    def load(self) -> Compute:
         compute = self._job.load()
 
         def held(*args: Any, **kwargs: Any) -> Result:
@@ -181,7 +181,7 @@ class Attempt:
         if failed:
             logger.warning("%s: cannot be measured: %s", self._case, reason)
         else:
-            logger.info("%s: measured%s", self._case, ", in place of its earlier result" * (record.revision > 1))
+            logger.info("%s: revision %d is in %s", self._case, record.revision, outcome.folder)
         for line in filter(None, (note, *outcome.notes)):
             logger.warning("%s: %s", self._case, printable(line))
 
@@ -193,6 +193,14 @@ class Attempt:
         write_rejection_note(stale, dcmread(min(self._images.glob("*/*")), stop_before_pixels=True), note)
         flush(note)
         return [*results, note.name]
+
+
+def _is_as_written(folder: Path) -> bool:
+    """Whether a case has all its files, and no corrected mask that its figures have yet to take up."""
+    if (receipt := Receipt.of(folder)) is None or not receipt.is_whole(folder):
+        return False
+    edits = {path.name: checksum(path) for paths in changed_masks(folder, receipt).values() for path in paths}
+    return edits == receipt.edits
 
 
 def _content(scan: Scan) -> list[object]:

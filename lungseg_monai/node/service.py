@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from lungseg_monai.cohort.job import Job
 from lungseg_monai.cohort.output import open_output
+from lungseg_monai.cohort.receipt import Receipt
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.text import printable
 from lungseg_monai.node.attempt import Attempt, Postponed
@@ -67,11 +68,14 @@ def running(
                 broken.set()
 
     with closing(Receiver(spool, settings)) as receiver, spool.opened():
+        with open_output(settings.output) as out:
+            # Placing a case refuses an output whose cases are anonymous, and ours not, or the other way round.
+            out.place([Receipt(name="case", owner="", recipe="", input="" if job.anonymous else str(spool.received))])
+            if any(record.folder for record in spool.records()):
+                with suppress(InputError):
+                    out.write_table()  # A kill may have left none.
         prepare(job)
         readdress(spool, destinations)
-        if any(record.folder for record in spool.records()):
-            with suppress(InputError), open_output(settings.output) as out:
-                out.write_table()  # A kill may have left none.
         worker = _Worker(job, spool, settings, [destination.name for destination in destinations])
         works = [worker.run, *(Courier(spool, destination).run for destination in destinations)]
         threads = [threading.Thread(target=watched, args=[work], name="lungseg-node", daemon=True) for work in works]

@@ -31,11 +31,11 @@ class BoxJob(Job):
     def load(self):
         return self.find
 
-    def find(self, scan, *_given):
+    def find(self, scan, given=None):
         lungs = np.isin(scan.hu, (-850, -400)) * np.where(np.arange(scan.hu.shape[2]) < 20, 1, 2).astype(np.uint8)
         if not lungs.any():
             raise InputError(f"{scan.name}: no lungs were found.")
-        return result_of(scan, lungs, (scan.hu == -400).astype(np.uint8))
+        return result_of(scan, lungs, (scan.hu == -400).astype(np.uint8)).with_maps(**given or {})
 
 
 def chest(study=1, hu=None, **options):
@@ -97,10 +97,13 @@ class Site:
         return self.reaches(state, images)
 
     def folder(self, images):
-        return self.out / case_name(images[0])
+        return self.out / (self.record(images).folder or case_name(images[0]))
+
+    def report(self, images):
+        return json.loads((self.folder(images) / "report.json").read_bytes())
 
     def lung_ml(self, images):
-        return json.loads((self.folder(images) / "report.json").read_bytes())["lung_ml"]
+        return self.report(images)["lung_ml"]
 
     def results(self, images):
         return {one.SOPInstanceUID: one for one in map(dcmread, self.folder(images).glob("*.dcm"))}

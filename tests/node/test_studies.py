@@ -5,11 +5,13 @@ import logging
 import subprocess
 from copy import deepcopy
 
+import nibabel
 import numpy as np
 import pytest
 from pydicom import uid
 
 from lungseg_monai.cli.main import main
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.node.spool import Spool
 from tests.dicom_files import IMPLICIT, JPEG_2000, JPEG_LOSSLESS, JPEG_LS, PLAIN, RLE, multiframe
 from tests.node.nodes import NOTE, WHOLE_ML, BoxJob, chest, node, until, withdrawn
@@ -26,13 +28,12 @@ def test_a_study_gives_segments_files_and_names_no_patient(site, pacs, finished,
     assert site.lung_ml(images) == WHOLE_ML
     assert pacs.uids(images) == sorted(site.results(images))
     assert folder.name in until(lambda: (site.out / "cohort.csv").exists() and (site.out / "cohort.csv").read_text())
+    until(lambda: "sent to PACS" in caplog.text)
     assert main(["status", str(site.out)]) == 0
     status, ours = capsys.readouterr().out, [one.getMessage() for one in caplog.records if "lungseg" in one.name]
     assert f"{folder.name}  done" in status and "The node is running: 0 waiting" in status
     said = str([status, ours, list(site.out.rglob("*")), site.record(images)])
-    assert "sent to PACS" in said and not any(
-        word in said for word in ("Lovelace", "MRN4711", images[0].StudyInstanceUID)
-    )
+    assert not any(word in said for word in ("Lovelace", "MRN4711", images[0].StudyInstanceUID))
 
 
 def test_slices_in_any_syntax_and_order_are_one_scan(site):
@@ -87,6 +88,25 @@ def test_late_slices_replace_the_result_and_withdraw_the_stale_one(site, pacs, t
     contradiction.SOPInstanceUID, contradiction.PixelData = uid.generate_uid(), images[0].PixelData
     assert "different images at one position" in site.finishes([contradiction], "failed").failure
     assert withdrawn(pacs.of(images)[-1]) == sorted(fresh) and not site.folder(images).exists()
+
+
+def test_a_corrected_mask_is_taken_up_once_when_an_image_comes_again(site, pacs):
+    images = chest(13)
+    site.finishes(images)
+    mask = nibabel.load(path := site.folder(images) / "infection.nii.gz")
+    nibabel.save(nibabel.Nifti1Image(np.zeros(mask.shape, np.uint8), mask.affine), path)
+    assert site.report(images)["infection_ml"] == 42
+    for _ in range(2):
+        assert site.finishes(images[:1]).revision == 2
+    assert site.report(images)["infection_ml"] == 0 and set(site.results(images)) < set(pacs.uids(images))
+
+
+def test_an_anonymous_output_stays_so(tmp_path):
+    with node(tmp_path, job=BoxJob(anonymous=True)) as site:
+        site.finishes(images := chest(14))
+    assert "Lovelace" not in (site.folder(images) / "report.html").read_text()
+    with pytest.raises(InputError, match="--anonymous"), node(tmp_path):
+        pass
 
 
 def test_work_done_during_the_quiet_time_is_not_published_before_its_end(pacs, tmp_path):
