@@ -136,6 +136,17 @@ def test_an_output_folder_knows_its_cases_when_they_are_run_again():
     assert_like(voxels("segment/chest/infection.nii.gz"), "infection")
 
 
+def test_a_stored_mask_that_was_corrected_is_taken_up():
+    image = nibabel.load(mask := "segment/chest/infection.nii.gz")
+    nibabel.Nifti1Image(np.zeros(image.shape, np.int16), image.affine).to_filename(mask)
+    segment(CHEST, output="segment")
+    assert (rows("segment")["chest"]["infection_ml"], rows("segment")["chest"]["infection_origin"]) == ("0.0", "edit")
+    assert (
+        rows("segment")["series"]["patient_key"]
+        and 'href="series/report.html"' in Path("segment/index.html").read_text()
+    )
+
+
 def test_reports_compare_with_each_other_and_with_a_new_one(capsys):
     segment(HERE / "inputs" / "series")
     reports = {case: json.loads(Path(case, "report.json").read_bytes()) for case in ("segment/chest", "segment/series")}

@@ -6,7 +6,7 @@ from lungseg_monai.reports.cohort_table import CohortRow, write_cohort
 from lungseg_monai.reports.measurements import measure
 from lungseg_monai.reports.spreadsheet import write_csv
 from lungseg_monai.reports.summary import summarise
-from tests.reports.phantom import picture, segmentation
+from tests.reports.phantom import picture, segmentation, with_anatomy
 
 
 def done(case, result):
@@ -28,6 +28,18 @@ def test_done_and_failed_cases_each_have_a_row(tmp_path):
     assert (whole["left_lower_infection_percent"], whole["infection_ml_high"]) == ("15.0", "45.0")
     assert (flat["lung_ml"], flat["infection_percent"], flat["partial"]) == ("", "12.5", "yes")
     assert (bad["status"], bad["reason"], bad["infection_percent"]) == ("failed", 'not "CT", but MR', "")
+
+
+def test_every_figure_of_the_lungs_sides_and_lobes_has_a_column(tmp_path):
+    case = done("a", with_anatomy(segmentation()))
+    (row,), report = table([case], tmp_path), case.report
+    regions = {"": report} | {f"{side}_": figures for side, figures in report["sides"].items()}
+    for prefix, figures in (regions | {f"{lobe}_lobe_": inside for lobe, inside in report["lobes"].items()}).items():
+        numbers = {key: value for key, value in figures.items() if type(value) in (int, float)}
+        numbers |= {f"{band}_percent": share for band, share in figures["density_percent"].items()}
+        assert {key: float(row[prefix + key]) for key in numbers} == numbers
+    assert [row[key] for key in ("severity_score", "right_effusion_ml", "lesion_count")] == ["5", "40.0", "2"]
+    assert (row["lobes_model"], row["lobes_origin"], row["thick_slices"]) == ("chest 4.5.6", "model", "yes")
 
 
 def test_other_classes_get_columns_of_their_own(tmp_path):

@@ -9,7 +9,7 @@ from lungseg_monai.reports.comparison import compare
 from lungseg_monai.reports.write import write_results
 from lungseg_monai.scans.read import read_scan
 from tests.dicom_files import write_series
-from tests.reports.phantom import MODELS, SPACING, arrays, picture, segmentation
+from tests.reports.phantom import MODELS, SPACING, arrays, picture, segmentation, with_anatomy
 
 
 def saved(result, folder):
@@ -39,6 +39,20 @@ def test_the_command_prints_the_change_in_each_volume(before, tmp_path, capsys):
     assert err == ""
     assert main(["compare", str(before), str(after), "--json"]) == 0
     assert change(json.loads(capsys.readouterr().out), "Both lungs", None, "infection", "%") == (7, 5, -2)
+
+
+def test_more_visits_each_get_a_column_and_lobes_count_where_they_are_known(before, tmp_path, capsys):
+    later = [
+        saved(with_anatomy(segmentation(infection=arrays()[2] % 2, origin="edit")), tmp_path / "april"),
+        saved(with_anatomy(segmentation(infection=arrays()[2] * 0)), tmp_path / "may"),
+    ]
+    assert main(["compare", *map(str, [before, *later])]) == 0
+    out, err = capsys.readouterr()
+    lines = [" ".join(line.split()) for line in out.splitlines()]
+    assert lines[:3] == ["Visit 1: march", "Visit 2: april", "Visit 3: may"]
+    assert {"Both lungs infection, ml 42.0 30.0 0.0 -42.0", "Right upper lobe infection, % - 25.0 0.0 -"} < {*lines}
+    assert "corrected masks at some visits only" in err and "Different models" not in err
+    assert change(compare(*later), "Both lungs", None, "severity score", "points") == (3, 0, -3)
 
 
 def test_a_figure_that_one_result_lacks_has_no_change(before, tmp_path):
