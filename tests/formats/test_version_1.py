@@ -13,7 +13,10 @@ import pytest
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from lungseg_monai.bundle.formats import read_metadata
+from lungseg_monai.bundle.locate import find_bundle
 from lungseg_monai.cli.main import main
+from lungseg_monai.core.errors import InputError
 from tests.data_sets import dice
 from tests.label_app.serving import server
 
@@ -104,6 +107,56 @@ def test_a_bundle_is_packed_and_trained_further(name):
     lungseg("train", "scans", "-o", "new", "--from", f"bundles/{name}", *quick)
     old, new = weights(f"bundles/{name}/models/model.pt"), weights("new/models/model.pt")
     assert 0 < (new - old).norm() < 0.05 * old.norm()
+
+
+@pytest.mark.parametrize(
+    ("name", "needs", "gives"),
+    [("lungs", [], "lungs"), ("dbfnet", ["lungs"], "infection"), ("fss_ncov", ["lungs", "supports"], "mask")],
+)
+def test_a_bundle_has_a_role(name, needs, gives):
+    metadata = read_metadata(find_bundle(f"bundles/{name}"))
+    assert (metadata["needs"], metadata["gives"]) == (needs, {gives: None})
+
+
+def test_the_guard_names_the_line_of_the_stored_file():
+    path = Path("bundles/infection/configs/train.json")
+    text = path.read_text()
+    line = text[: text.index("/logs")].count("\n") + 1
+    path.write_text(text.replace("/logs", "/../logs"))
+    with pytest.raises(InputError, match=f"configs/train.json, line {line}: log_dir"):
+        find_bundle("bundles/infection")
+
+
+@pytest.mark.parametrize(("source", "output"), [("bundles/lungs", None), ("infection.zip", "unpacked")])
+def test_an_upgraded_bundle_runs_under_monais_commands(monai_bundle, source, output):
+    root, name = Path(output or source), Path(source).stem
+    lungseg("upgrade", source, *(["-o", output] if output else []))
+    assert (root / "models/model.pt").read_bytes() == Path(f"bundles/{name}/models/model.pt").read_bytes()
+    assert "ResNetUNet" not in (root / "configs/train.json").read_text()
+    lungseg("verify", root) if output else lungseg("pack", root, "-o", "new.zip")
+    monai_bundle("run", "inference", config_file=root / "configs/inference.json", dataset_dir=CHEST)
+    assert_like(voxels(f"out/chest/{name}.nii.gz"), name, OTHER_LUNGS)
+    quick = {"epochs": 1, "steps": 1, "patch": [64, 64], "learning_rate": 0.001}
+    monai_bundle("run", "training", config_file=root / "configs/train.json", dataset_dir="scans", **quick)
+    old, new = weights(f"{root}/models/model.pt"), weights(f"runs/{name}/models/model.pt")
+    assert 0 < (new - old).norm() < 0.05 * old.norm()
+    before = contents(root)
+    lungseg("upgrade", root)
+    assert contents(root) == before
+
+
+def test_overlays_are_upgraded_in_a_bundle_and_alone():
+    old = "lungseg_monai.training.foreground_loss.ForegroundLoss"
+    Path("bundles/lungs/configs/mine.json").write_text(json.dumps({"loss": {"_target_": old}}))
+    Path("mine.yaml").write_text(f"# my loss\nloss#_target_: {old}\n")
+    stored = contents("bundles/lungs/configs")
+    lungseg("upgrade", find_bundle("bundles/lungs"))
+    lungseg("upgrade", "mine.yaml")
+    new = "lungseg_monai.training.ForegroundLoss"
+    assert json.loads(Path("bundles/lungs/configs/mine.json").read_text()) == {"loss": {"_target_": new}}
+    assert Path("mine.yaml").read_text() == f"# my loss\nloss#_target_: {new}\n"
+    assert old in Path("mine.yaml.format-1").read_text()
+    assert sorted(contents("bundles/lungs/configs.format-1").values()) == sorted(stored.values())
 
 
 def test_a_killed_run_goes_on_to_the_weights_of_an_unbroken_one():

@@ -1,6 +1,8 @@
 import pytest
 import torch
+from monai.transforms import MapTransform
 
+from lungseg_monai import transforms
 from lungseg_monai.transforms import (
     RandCutMixBatchd,
     RandFillLungBatchd,
@@ -54,3 +56,26 @@ def test_the_right_lung_stays_on_the_left_of_a_mirrored_slice(seed):
 def test_a_warp_with_nothing_to_do_is_the_identity():
     still = RandWarpBatchd([40, 60], degrees=0, zoom=(1, 1), stretch=0, shift=0, bend=0, mirror=0)
     assert torch.allclose(still(two_lungs())["image"], two_lungs()["image"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [(RandWarpBatchd, {"patch": [32, 32], "mirror_swaps": True}), (RandFillLungBatchd, {}), (RandCutMixBatchd, {})],
+)
+def test_any_keys_serve(kind, settings):
+    batch = two_lungs()
+    usual = kind(**settings).set_random_state(0)(batch)
+    renamed = kind(keys=["ct", "mask"], **settings).set_random_state(0)({"ct": batch["image"], "mask": batch["label"]})
+    assert torch.equal(renamed["ct"], usual["image"]) and torch.equal(renamed["mask"], usual["label"])
+
+
+@pytest.mark.parametrize("transform", [RandScannerBatchd(1, noise=0), RandFillLungBatchd(), RandGasBatchd()])
+def test_neighbouring_slices_change_alike(transform):
+    batch = two_lungs()
+    three = transform.set_random_state(0)(batch | {"image": batch["image"].repeat(1, 3, 1, 1)})["image"]
+    assert not torch.equal(three[:, :1], batch["image"]) and torch.allclose(three[:, 0], three[:, 2], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in transforms.__all__ if name.endswith("d")])
+def test_a_dictionary_transform_is_monais_kind(name):
+    assert issubclass(getattr(transforms, name), MapTransform)
