@@ -94,7 +94,11 @@ FIXED_ARGUMENTS: dict[str, Fixed] = {
     "ExportBundle": {"launch": ["@launch"], "bundle_root": ["@bundle_root"], "output_dir": ["@output_dir"]},
     "FindLungsd": {"bundle": _LUNGS},
     "FlexibleUNet": {"pretrained": [False, None]},
-    "InferenceConfig": {"bundle_root": ["@bundle_root"], "metadata": ["@_meta_"]},
+    "InferenceConfig": {
+        "bundle_root": ["@bundle_root"],
+        "metadata": ["@_meta_"],
+        "shipped": [None, re.compile(r"\w+")],
+    },
     "LoadSupportsd": {"supports": ["@supports", None]},
     "Resume": {"path": ["$str(@output_dir) + '/checkpoint.pt'"]},
     "SaveAnatomy": {"output_dir": ["@output_dir"], "bundle_root": ["@bundle_root"]},

@@ -65,9 +65,9 @@ def _locate(value: Any, lines: Iterator[int], depth: int) -> Any:
 
 
 def with_lines(value: Any, line: int = 1) -> Any:
-    """A parsed value that was then changed. Its new strings take the line of the key that they stand under."""
+    """A parsed value that was then changed. Its new strings take the line of their value, or else of their key."""
     if isinstance(value, dict):
-        keys = {key: with_lines(key, line) for key in value}
+        keys = {key: with_lines(key, getattr(item, "line", line)) for key, item in value.items()}
         return {keys[key]: with_lines(item, keys[key].line) for key, item in value.items()}
     if isinstance(value, list):
         return [with_lines(item, line) for item in value]

@@ -12,7 +12,7 @@ from torch import nn
 from lungseg_monai.bundle.formats import read_config
 from lungseg_monai.bundle.loaded import literal, merged
 from lungseg_monai.bundle.locate import SHIPPED
-from lungseg_monai.bundle.weights import UNKNOWN_ROOT, unknown_root
+from lungseg_monai.bundle.weights import UNKNOWN_ROOT
 from lungseg_monai.bundle.workflow import Launch, has_metadata
 from lungseg_monai.core.errors import InputError, exits_in_one_line
 
@@ -23,7 +23,8 @@ class InferenceConfig:
     """The bundle's inference config, whose settings a train config reads as in ``$@model['size']``.
 
     ``monai.bundle.load`` and a plain ``ConfigParser`` do not say where the bundle is. The settings, though never any
-    weights, then come from a bundle with the same ``metadata``: a shipped one, or one in the working folder.
+    weights, then come from a bundle with the same ``metadata``: a shipped one, or one at most two folders below the
+    working folder.
 
     Args:
         shipped: the name of a shipped bundle, which serves if no metadata was read either.
@@ -31,17 +32,24 @@ class InferenceConfig:
 
     @exits_in_one_line()
     def __init__(self, bundle_root: str, metadata: Mapping[str, Any], shipped: str | None = None) -> None:
-        root = Path(bundle_root)
-        if bundle_root == UNKNOWN_ROOT:
-            near = [Path(), *Path().iterdir(), *SHIPPED.iterdir()]
+        self.bundle_root = bundle_root
+        if bundle_root != UNKNOWN_ROOT:
+            found = [Path(bundle_root)]
+        elif shipped and not metadata:
+            found = [SHIPPED / shipped]
+        else:
+            near = [Path(), *Path().glob("*/"), *Path().glob("*/*/"), *SHIPPED.iterdir()]
             found = [folder for folder in near if has_metadata(folder, metadata)]
-            if not found and (metadata or not shipped):
-                raise unknown_root()
-            root = found[0] if found else SHIPPED / str(shipped)
-        self.root, self.bundle_root = root, bundle_root
+        configs = [read_config(folder, "inference") for folder in found]
+        if not configs or any(config != configs[0] for config in configs):
+            raise InputError(
+                "bundle_root: is not known, and the model's settings are in the bundle's inference config; set it "
+                "to the bundle's folder, or give monai.bundle.load workflow_type='inference'."
+            )
+        self.config = configs[0]
 
     def parser(self) -> ConfigParser:
-        parser = merged([read_config(self.root, "inference")])
+        parser = merged([self.config])
         parser["bundle_root"] = literal(self.bundle_root)
         return parser
 

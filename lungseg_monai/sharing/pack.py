@@ -3,15 +3,15 @@
 import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from lungseg_monai.bundle.archive import check_size, write_zip
 from lungseg_monai.bundle.formats import current_bytes
 from lungseg_monai.bundle.locate import OWN_CODE, check_inside, find_bundle, model_info
 from lungseg_monai.bundle.manifest import CARD, LICENCE, WEIGHTS, Manifest, is_packable
-from lungseg_monai.bundle.metadata import brief_card, checked_metadata
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.files import replacing
-from lungseg_monai.sharing.privacy import check_text
+from lungseg_monai.sharing.checks import check_text, checked_metadata
 
 # Nothing else is packed: training leaves prepared slices, sample pictures and checkpoints in the same folder.
 _TEXT = ("configs/*.json", "configs/logging.conf", CARD, "docs/data_license*", LICENCE)
@@ -49,7 +49,7 @@ def pack(bundle: str | Path, output: str | Path, *, trust: bool = False) -> Mani
             (draft / name).write_bytes(current_bytes(root, root / name))
         if CARD not in names:
             (draft / CARD).parent.mkdir(exist_ok=True)
-            (draft / CARD).write_text(brief_card(metadata), encoding="utf-8")
+            (draft / CARD).write_text(_brief_card(metadata), encoding="utf-8")
         _drop_file_name(draft / WEIGHTS)
         write_self_test(draft)
         manifest = Manifest.describe(draft, model_info(find_bundle("lungs")).sha256)
@@ -59,6 +59,21 @@ def pack(bundle: str | Path, output: str | Path, *, trust: bool = False) -> Mani
             with zipfile.ZipFile(partial) as archive:
                 check_size(archive.infolist(), shown)
     return manifest
+
+
+def _brief_card(metadata: dict[str, Any]) -> str:
+    """The model card of a bundle that has none, as after ``python -m monai.bundle run training``."""
+    classes = metadata["network_data_format"]["outputs"]["pred"]["channel_def"]
+    figures = [f"{name} {value}" for name, value in metadata.get("eval_metrics", {}).items()]
+    paragraphs = [
+        f"# {metadata['name']} {metadata['version']}",
+        f"{metadata['task']}. {metadata['intended_use']}",
+        "Classes: " + ", ".join(f"{value} {name}" for value, name in classes.items()) + ".",
+        "Figures at the end of its training: " + (", ".join(figures) or "none were recorded") + ".",
+        "`lungseg pack` wrote this card from the metadata, as the bundle had none. "
+        "Ask its maker what data it learned from and where it fails. Its terms are in LICENSE.",
+    ]
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def _check_output(output: Path, source: Path) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from lungseg_monai.bundle.locate import find_bundle, model_info
 from lungseg_monai.bundle.manifest import CARD, LICENCE, MANIFEST, Manifest
-from lungseg_monai.bundle.metadata import checked_metadata
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.sharing.checks import checked_metadata
 
 
 def verify(bundle: str | Path, *, trust: bool = False, device: str | None = None) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from ignite.engine import Events
-from monai.handlers import LrScheduleHandler
 from torch.utils.tensorboard import SummaryWriter
 
 from lungseg_monai.bundle.weights import read_tensors
@@ -44,8 +43,7 @@ class Resume:
     @staticmethod
     def _parts(engine: SliceTrainer) -> dict[str, Any]:
         parts = {name: getattr(engine, name) for name in ("network", "average", "optimizer", "pseudo_labels")}
-        schedulers = (handler.lr_scheduler for handler in engine.handlers if isinstance(handler, LrScheduleHandler))
-        parts |= {f"scheduler_{number}": scheduler for number, scheduler in enumerate(schedulers)}
+        parts |= {f"scheduler_{number}": scheduler for number, scheduler in enumerate(engine.schedulers())}
         return {name: part for name, part in parts.items() if part is not None}
 
     def _identity(self, engine: SliceTrainer, version: int) -> str:

@@ -109,7 +109,7 @@ class SliceTrainer(SupervisedTrainer):
 
         self.state.seconds = self.state.progress = 0.0
         self.state.learning_rate = self.rates[0]
-        self.state.anneal = anneal and not any(isinstance(handler, LrScheduleHandler) for handler in self.handlers)
+        self.state.anneal = anneal and not self.schedulers()
         self.state_dict_user_keys.extend(["seconds", "progress", "learning_rate", "anneal"])
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         self.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
@@ -127,6 +127,12 @@ class SliceTrainer(SupervisedTrainer):
                 'class its own value in the masks, or set `labels` to one class, as in {"1": "infection"}.'
             )
         super().run()
+
+    def schedulers(self) -> list[Any]:
+        """Those of the ``LrScheduleHandler``s among this engine's handlers and its validators'."""
+        validators = (handler.validator for handler in self.handlers if isinstance(handler, ValidationHandler))
+        handlers = [*self.handlers, *(at for validator in validators for at in getattr(validator, "handlers", ()))]
+        return [handler.lr_scheduler for handler in handlers if isinstance(handler, LrScheduleHandler)]
 
     def _start_epoch(self) -> None:
         self.data_loader.sampler.set_epoch(self.state.epoch)  # type: ignore[union-attr]
@@ -241,8 +247,8 @@ def _has_no_traceback(record: logging.LogRecord) -> bool:
     return not record.exc_info
 
 
-def attach_all(handlers: Sequence | None, engine: Engine) -> None:
-    for handler in handlers or ():
+def attach_all(handlers: Sequence, engine: Engine) -> None:
+    for handler in handlers:
         handler.attach(engine)
         if isinstance(handler, StatsHandler):  # It logs each error with a traceback, and then raises it anyway.
             handler.logger.addFilter(_has_no_traceback)

@@ -54,7 +54,8 @@ class SliceEvaluator(SupervisedEvaluator):
             additional_metrics=by_class | (additional_metrics or {}),
         )
         self.add_event_handler(Events.EPOCH_COMPLETED, self._drop_what_is_absent)
-        attach_all(val_handlers, self)
+        self.handlers = list(val_handlers or ())
+        attach_all(self.handlers, self)
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         if self.state.epoch_length:

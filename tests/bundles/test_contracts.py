@@ -1,5 +1,6 @@
 """What MONAI's Python interface expects of a bundle, and whose weights a copied bundle uses."""
 
+import doctest
 import json
 import shutil
 import sys
@@ -125,3 +126,8 @@ def test_training_carries_scripts_and_follows_no_link_out(monai_bundle, blind, d
 def test_bad_input_ends_monais_command_in_one_line(monai_bundle, config, options, cause):
     with pytest.raises(SystemExit, match=f"^lungseg: .*{cause}"):
         monai_bundle("run", config_file=SHIPPED / f"lungs/configs/{config}.json", **options)
+
+
+def test_the_workflows_example():
+    outcome = doctest.testmod(sys.modules[Workflow.__module__])
+    assert outcome.attempted and not outcome.failed

@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from lungseg_monai.bundle.loaded import Bundle
 from lungseg_monai.bundle.locate import SHIPPED, read_metadata
-from lungseg_monai.bundle.metadata import SCHEMA
+from lungseg_monai.sharing.checks import SCHEMA
 
 assert SCHEMA.is_file(), "verify_metadata would download one"
 

@@ -9,8 +9,8 @@ import torch
 from lungseg_monai.bundle.locate import SHIPPED, find_bundle, shipped_names
 from lungseg_monai.cli.main import main
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.sharing.checks import check_text
 from lungseg_monai.sharing.pack import pack
-from lungseg_monai.sharing.privacy import check_text
 from lungseg_monai.sharing.verify import verify
 from tests.sharing.zips import contents
 

@@ -1,13 +1,20 @@
-"""Keeps paths and the names of scans out of a packed bundle's text."""
+"""What is asked of a bundle that travels: metadata that fits the schema, and text without paths or scans' names."""
 
+import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+
+from lungseg_monai.bundle.formats import read_metadata
 from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.bundle.located_json import quoted
 from lungseg_monai.core.errors import InputError
 
+SCHEMA = SHIPPED / "metadata.schema.json"
 _ADDRESS = re.compile(r"https?://\S+")
 _OWN_FILE = re.compile(r"\+ '/[\w./]+'|(?<![\w.-])((lungs|infection|mask)\.nii\.gz|(seg|sr)\.dcm)")
 _PRIVATE = re.compile(
@@ -17,6 +24,14 @@ _PRIVATE = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+
+
+def checked_metadata(root: Path, shown: str) -> dict[str, Any]:
+    metadata = read_metadata(root)
+    error = best_match(Draft202012Validator(json.loads(SCHEMA.read_bytes())).iter_errors(metadata))
+    if error is not None:
+        raise InputError(f"{shown}: configs/metadata.json, at {error.json_path}: {error.message[:200]}; correct it.")
+    return metadata
 
 
 def check_text(root: Path, names: Iterable[str], shown: str) -> None:
