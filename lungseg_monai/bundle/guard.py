@@ -33,7 +33,9 @@ def check_bundle(root: Path, shown: str) -> None:
 
 
 def _checks(root: Path) -> Iterator[tuple[Path, Callable[[Path], None]]]:
-    for path in sorted(root.glob("configs/*")):
+    # These two come first, as the other configs of format 1 are upgraded with their help.
+    first = {"metadata.json": 0, "inference.json": 1}
+    for path in sorted(root.glob("configs/*"), key=lambda path: (first.get(path.name, 2), path)):
         name = path.name.lower()
         if name == "metadata.json":
             yield path, lambda path: _check_inert(parse(_read(path)))
@@ -88,8 +90,8 @@ def _check_inert(value: Any) -> None:
 def _check_config(path: Path) -> None:
     if path.suffix.lower() != ".json":
         raise Fault(1, "is YAML, and only JSON configs are checked")
-    config, root = parse(_read(path)), path.parents[1]
-    if is_old(root):
+    config: dict[Any, Any] = parse(_read(path))
+    if is_old(root := path.parents[1]):
         config = with_lines(upgrade_config(config, root))
     for key, value in config.items():
         if key in allowed.FIXED_SETTINGS:

@@ -117,7 +117,7 @@ class SliceTrainer(SupervisedTrainer):
         attach_all(self.handlers, self)
 
     @exits_in_one_line()
-    def run(self) -> None:
+    def run(self) -> None:  # type: ignore[override]
         dataset: Any = self.data_loader.dataset  # type: ignore[union-attr]
         if not len(dataset):
             raise InputError("There are no labelled cases to train on; give --dataset_dir a folder with some.")
