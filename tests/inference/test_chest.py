@@ -97,7 +97,8 @@ def test_strays_and_islands_go_and_a_lung_that_only_touches_the_other_stays():
     wanted = labels.copy()
     labels[8:12, 8:12, 8:12], labels[26:29, 1:4, 55:58], labels[10:13, 26:28, 10:13] = 2, 1, 3
     pred = torch.nn.functional.one_hot(torch.from_numpy(labels), 4).movedim(-1, 0) * 0.96 + 0.01
-    assert np.array_equal(CleanChestd()({"pred": pred})["pred"].argmax(0) % 3, wanted)
+    pred[0] += 0.1 * (pred[3] > 0.5)  # Without the small pool, those voxels are chest wall.
+    assert np.array_equal(CleanChestd()({"pred": pred})["pred"].argmax(0), wanted)
 
 
 def test_a_long_scan_takes_several_windows_and_a_short_one_is_not_padded():
