@@ -77,6 +77,7 @@ def upgraded(folder: Path, receipt: Receipt, case: Receipt, source: Source) -> R
             "voxels": voxel_digest(read_labels(path)[0]) if receipt.wrote(path) else "",
             "labels": LUNG_LABELS if name == "lungs" else labels,
             "model": report["models"].get("few_shot" if name == "mask" else name),
+            "others": None if report.get("consolidation_ml", 0) != 0 else [],
         }
     written = (folder / RECEIPT).stat().st_mtime_ns
     same = all(os.path.exists(file.path) and file.path.stat().st_mtime_ns <= written for file in source.files)

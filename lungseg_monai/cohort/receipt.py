@@ -26,7 +26,8 @@ class Receipt:
         input: its path, which is left empty in an anonymous output.
         source, scan: digests of the input's files' state, and of the voxels that were read from them.
         files: the SHA-256 of each file, once they are written.
-        masks: by map, the digest of the ``voxels``, the ``labels`` and the ``model`` of the last that was no edit.
+        masks: by map, the digest of the ``voxels``, the ``labels`` and the ``model`` of the last that was no edit,
+            and the flat indices of a few voxels of its ``others``: the classes of infection past the first.
         given: by map, a digest of the user's file that stands in for its model.
         edits, copies: the SHA-256 of the user's files in the folder that hold an edit, and of those that hold none.
         visit: the patient's key and the study's day, from ``Secret.hide``.

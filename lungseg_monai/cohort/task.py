@@ -19,6 +19,8 @@ from lungseg_monai.core.scan import Scan
 from lungseg_monai.reports.visit import visit_of
 from lungseg_monai.scans.source import Source
 
+_SAMPLE = 24
+
 
 @dataclass(frozen=True, kw_only=True)
 class Edit:
@@ -60,22 +62,22 @@ class Task:
         return partial(_write, job, compute(scan, given) if given else compute(scan), known, edits)
 
 
-def _read(name: str, path: Path, scan: Scan, edited: dict[int, str] | None = None) -> LabelMap:
+def _read(name: str, path: Path, scan: Scan, *edited: Any) -> LabelMap:
     from lungseg_monai.inference.given import read_given  # It needs SciPy, which a run that skips its cases does not.
 
-    return read_given(name, path, scan, edited)
+    return read_given(name, path, scan, *edited)
 
 
 def _read_edit(name: str, edit: Edit, scan: Scan) -> LabelMap:
     labels = {int(value): label for value, label in edit.record["labels"].items()}
     if edit.content is None:
-        found = _read(name, edit.path, scan, labels)
+        found = _read(name, edit.path, scan, labels, edit.record["others"])
     else:
         with tempfile.TemporaryDirectory(prefix="lungseg-") as folder:
             copy = Path(folder, edit.path.name)
             copy.write_bytes(edit.content)
             try:
-                found = _read(name, copy, scan, labels)
+                found = _read(name, copy, scan, labels, edit.record["others"])
             except InputError as error:
                 raise InputError(str(error).replace(str(copy), str(edit.path))) from error
     return replace(found, model=edit.record["model"] and ModelInfo(**edit.record["model"]))
@@ -83,11 +85,17 @@ def _read_edit(name: str, edit: Edit, scan: Scan) -> LabelMap:
 
 def _write(job: Job, result: Result, scan: str, edits: dict[str, Edit], folder: Path, case: str) -> None:
     job.write(result, folder, case)
-    masks = {name: edits[name].record if name in edits else _record(found) for name, found in result.maps.items()}
+    masks = {name: edits[name].record if name in edits else _record(name, found) for name, found in result.maps.items()}
     visit = visit_of(result.scan.headers[0]) if result.scan.headers else None
     made = {"scan": scan, "masks": masks, "visit": visit, "edits": [edit.path.name for edit in edits.values()]}
     (folder / MADE).write_text(json.dumps(made), encoding="ascii")
 
 
-def _record(found: LabelMap) -> dict[str, Any]:
-    return {"voxels": voxel_digest(found.voxels), "labels": found.labels, "model": found.model and asdict(found.model)}
+def _record(name: str, found: LabelMap) -> dict[str, Any]:
+    others = np.flatnonzero(found.voxels > 1) if name == "infection" else np.zeros(0, int)
+    return {
+        "voxels": voxel_digest(found.voxels),
+        "labels": found.labels,
+        "model": found.model and asdict(found.model),
+        "others": others[:: len(others) // _SAMPLE + 1].tolist(),
+    }

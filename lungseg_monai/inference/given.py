@@ -1,7 +1,7 @@
 """Masks that a person made, read as label maps that stand in for their models."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,21 +28,24 @@ _LABELS = {"lungs": LUNG_LABELS, "lobes": LOBE_LABELS, "effusion": EFFUSION_LABE
 _NO_CLASS = {1: "infection"}
 
 
-def read_given(name: str, path: Path, scan: Scan, edited: Mapping[int, str] | None = None) -> LabelMap:
+def read_given(
+    name: str, path: Path, scan: Scan, edited: Mapping[int, str] | None = None, others: Sequence[int] | None = ()
+) -> LabelMap:
     """The map of that name from a mask file on the scan's grid, with our own values whatever the file's are.
 
     Args:
         edited: if the file is an edit of one of our masks, the labels that this had.
+        others: flat indices of some voxels at which that mask had a class past the first. None if they are not known.
     """
     labels = dict(edited or _LABELS[name])
     voxels = read_classes(path, scan, labels) if name != "mask" else read_mask(path, scan)
     values = [int(value) for value in np.flatnonzero(sum(np.bincount(at.ravel(), minlength=256) for at in voxels))]
     values = [value for value in values if value]
     if name in ("lungs", "lobes"):
-        voxels = _anatomy(name, path, voxels, values, scan)
+        voxels = _anatomy(name, path, voxels, values, scan, edited=edited is not None)
     elif name == "infection" and edited is None:
         voxels, labels = _infection(path, voxels, values)
-    elif name == "infection" and values == [UNKNOWN_CLASS] and UNKNOWN_CLASS not in labels:
+    elif name == "infection" and len(labels) > 1 and _lost_classes(path, voxels, values, others):
         voxels, labels = voxels.clip(max=1), _NO_CLASS
     elif len(labels) == 1 and (len(values) == 1 or name == "effusion"):
         voxels = (voxels > 0) * np.uint8(*labels)
@@ -51,7 +54,7 @@ def read_given(name: str, path: Path, scan: Scan, edited: Mapping[int, str] | No
     return LabelMap(voxels=voxels, labels=labels, origin="file" if edited is None else "edit")
 
 
-def _anatomy(name: str, path: Path, voxels: np.ndarray, values: list[int], scan: Scan) -> np.ndarray:
+def _anatomy(name: str, path: Path, voxels: np.ndarray, values: list[int], scan: Scan, *, edited: bool) -> np.ndarray:
     if not values:
         raise InputError(f"{path}: is empty. Correct or remove the mask.")
     if not seem_lungs(scan, voxels):
@@ -60,7 +63,7 @@ def _anatomy(name: str, path: Path, voxels: np.ndarray, values: list[int], scan:
         )
     check_stack(scan)
     if name == "lobes":
-        if (lobes := with_lobe_numbers(voxels, scan)) is None:
+        if (lobes := with_lobe_numbers(voxels, scan, edited=edited)) is None:
             raise InputError(f"{path}: its values do not lie where lobes do. Number them as {_listed(LOBE_LABELS)}.")
         return lobes
     if len(values) > 2:
@@ -82,6 +85,13 @@ def _infection(path: Path, voxels: np.ndarray, values: list[int]) -> tuple[np.nd
     if len(values) > 1 and not {*values} <= {*INFECTION_LABELS, UNKNOWN_CLASS}:
         raise _strange(path, values, INFECTION_LABELS)
     return voxels.clip(max=1), _NO_CLASS
+
+
+def _lost_classes(path: Path, voxels: np.ndarray, values: list[int], others: Sequence[int] | None) -> bool:
+    """An edit with nothing but 1 has had the other classes erased or, if it still covers them, was made binary."""
+    if values != [1] or _stated_labels(path):
+        return values == [UNKNOWN_CLASS]
+    return others is None or 2 * np.count_nonzero(voxels.flat[list(others)]) > len(others)
 
 
 def _stated_labels(path: Path) -> dict[int, str]:

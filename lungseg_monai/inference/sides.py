@@ -5,6 +5,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.result import SIDE_OF_LOBE
 from lungseg_monai.core.scan import Scan
 
 _TISSUE_HU = -500
@@ -113,8 +114,12 @@ def _mend_strokes(sides: np.ndarray, right: float, left: float) -> np.ndarray:
     return sides
 
 
-def with_lobe_numbers(lobes: np.ndarray, scan: Scan) -> np.ndarray | None:
-    """Lobes in our numbering. Five in any other are known by their places; None if they cannot be."""
+def with_lobe_numbers(lobes: np.ndarray, scan: Scan, *, edited: bool = False) -> np.ndarray | None:
+    """Lobes in our numbering. Five in any other are known by their places; None if they cannot be.
+
+    Args:
+        edited: the mask began as one of ours, so the order of the lobes within a lung is as the person meant it.
+    """
     centres, middle = centres_of(lobes), midline(scan)
     height, depth, across = ({value: at[axis] for value, at in centres.items()} for axis in range(3))
     right = [value for value in centres if across[value] < middle]
@@ -124,8 +129,8 @@ def with_lobe_numbers(lobes: np.ndarray, scan: Scan) -> np.ndarray | None:
         return one in centres and other in centres and height[one] < height[other]
 
     swapped = any(lies_lower(*pair) for pair in ((1, 2), (1, 3), (4, 5))) or (lies_lower(2, 3) and depth[2] > depth[3])
-    if {*right} <= {1, 2, 3} and {*left} <= {4, 5} and not swapped:
-        return lobes
+    if {*right} <= {1, 2, 3} and {*left} <= {4, 5} and (edited or not swapped):
+        return _on_their_sides(lobes, scan)
     if (len(right), len(left)) != (3, 2) or len(lobes) == 1:
         return None
     upper, *lower = sorted(right, key=lambda value: -height[value])
@@ -134,3 +139,14 @@ def with_lobe_numbers(lobes: np.ndarray, scan: Scan) -> np.ndarray | None:
         range(1, 6)
     )
     return table[lobes]
+
+
+def _on_their_sides(lobes: np.ndarray, scan: Scan) -> np.ndarray:
+    """A stroke on one lung with the brush of the other's lobe joins the nearest lobe."""
+    sides = SIDE_OF_LOBE[lobes]
+    centres = centres_of(sides)
+    if len(centres) < 2 or not (strays := _mend_strokes(sides.copy(), centres[1][2], centres[2][2]) != sides).any():
+        return lobes
+    lobes = lobes * ~strays
+    lobes[strays] = nearest(lobes, strays, scan.grid)[0]
+    return lobes

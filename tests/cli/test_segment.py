@@ -116,5 +116,5 @@ def test_a_pictures_masks_can_be_given_and_corrected(chest, tmp_path):
 
     Image.fromarray((chest.lungs[26] == 2).astype(np.uint8)).save(case / "infection.png")
     report = lungseg_monai.segment(picture, case.parent, lungs=lungs)[0].report
-    assert [side["ground_glass_percent"] for side in report["sides"].values()] == [0, 100]
+    assert [side["infection_percent"] for side in report["sides"].values()] == [0, 100]
     assert report["origins"] == {"lungs": "file", "infection": "edit"}

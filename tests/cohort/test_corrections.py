@@ -69,6 +69,13 @@ def test_an_edit_can_be_edited_undone_or_deleted(run, mask):
     assert seen(run()) == ("done", 42, "model")
 
 
+def test_an_edit_that_was_made_binary_is_not_called_ground_glass(run, mask):
+    save(mask, MORE > 0)
+    assert [run().report[key] for key in ("infection_ml", "ground_glass_ml", "consolidation_ml")] == [52, None, None]
+    save(mask, MORE == 1)
+    assert [run().report[key] for key in ("infection_ml", "ground_glass_ml", "consolidation_ml")] == [30, 30, 0]
+
+
 def test_a_mask_that_is_only_saved_again_is_still_the_models(run, mask, out):
     save(mask, truth("infection"), np.int16)
     SimpleITK.WriteImage(SimpleITK.ReadImage(mask), copy := mask.with_name("infection.seg.nrrd"))

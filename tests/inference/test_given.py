@@ -8,7 +8,7 @@ import pytest
 from scipy import ndimage
 
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.result import INFECTION_LABELS, LUNG_LABELS, SIDE_OF_LOBE
+from lungseg_monai.core.result import INFECTION_LABELS, LOBE_LABELS, LUNG_LABELS, SIDE_OF_LOBE
 from lungseg_monai.inference.agreement import reconcile
 from lungseg_monai.inference.given import read_given
 from lungseg_monai.inference.sides import with_lobe_numbers, with_sides
@@ -62,6 +62,8 @@ def test_a_stroke_with_the_other_lungs_brush_is_mended(read):
     stroke = np.s_[5:7, 10:14, 33:35]
     found = read("lungs", painted("lungs", stroke, 1), edited=LUNG_LABELS)
     assert np.array_equal(found.voxels, painted("lungs", stroke, 2))
+    found = read("lobes", painted("lobes", stroke, 3), edited=LOBE_LABELS)
+    assert np.array_equal(found.voxels, painted("lobes", stroke, 5))
 
 
 def test_lobes_in_another_numbering_are_known_by_their_places(read):
