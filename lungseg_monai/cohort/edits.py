@@ -31,7 +31,7 @@ def voxel_digest(voxels: np.ndarray) -> str:
 def changed_masks(folder: Path, receipt: Receipt) -> dict[str, list[Path]]:
     """By map, the files that are neither ours nor known to hold just what ours does."""
     ours = {*receipt.masks, *(match[1] for match in map(_MASK.fullmatch, receipt.files) if match)}
-    found = defaultdict(list)
+    found: dict[str, list[Path]] = defaultdict(list)
     for path in sorted(folder.iterdir()):
         match = _MASK.fullmatch(path.name)
         if match and match[1] in ours and path.is_file() and not receipt.wrote(path):

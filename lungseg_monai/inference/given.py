@@ -91,7 +91,7 @@ def _lost_classes(path: Path, voxels: np.ndarray, values: list[int], others: Seq
     """An edit with nothing but 1 has had the other classes erased or, if it still covers them, was made binary."""
     if values != [1] or _stated_labels(path):
         return values == [UNKNOWN_CLASS]
-    return others is None or 2 * np.count_nonzero(voxels.flat[list(others)]) > len(others)
+    return others is None or 2 * int(np.count_nonzero(voxels.flat[list(others)])) > len(others)
 
 
 def _stated_labels(path: Path) -> dict[int, str]:

@@ -66,7 +66,7 @@ def _column(name: str, visit: Visit, day: int | None) -> dict[str, Any]:
 
 
 def _legend(visits: Sequence[Visit]) -> dict[str, str]:
-    legend = {}
+    legend: dict[str, str] = {}
     for visit in visits:
         names = [key[2] for key in visit.figures if key[:2] == (BOTH, None) and key[3] == "%"]
         labels = dict(enumerate(names[1:] or names, 1))
