@@ -24,7 +24,7 @@ _BY_NAME = {
 }
 _SPARE = (_ORANGE, _DARK_BLUE, _YELLOW, _PURPLE, _BLUE, _VERMILION, _GREEN)
 
-LUNG_OUTLINE = _GREEN
+LUNG_OUTLINE, EFFUSION = _GREEN, _YELLOW
 
 
 def label_colours(labels: dict[int, str]) -> dict[int, Colour]:

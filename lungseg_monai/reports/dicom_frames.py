@@ -1,5 +1,6 @@
 """The frames of a binary Segmentation, in little time and memory."""
 
+import math
 import struct
 from collections.abc import Iterator, Sequence
 from io import BytesIO
@@ -35,9 +36,8 @@ def set_frames(
     # dciodvfy judges by the first frame whether any has a source.
     frames.sort(key=lambda frame: stack.layers[frame[1]].source is None)
     seg.NumberOfFrames = len(frames)
-    seg.PixelData = _pixels(
-        stack.frame(stack.layers[index], segments[number].label_map, segments[number].value) for number, index in frames
-    )
+    masks = (stack.frame(stack.layers[at], segments[number].label_map, segments[number].value) for number, at in frames)
+    seg.PixelData = _pixels(masks, math.prod(stack.shape))
     seg["PixelData"].VR = "OB"
 
     instances = {source.header.SOPInstanceUID: _reference(source) for source in sources}
@@ -52,11 +52,11 @@ def set_frames(
     seg.set_original_encoding(False, True, ["UTF8"])  # pydicom then writes those bytes without parsing them.
 
 
-def _pixels(frames: Iterator[np.ndarray]) -> BytesIO:
-    """Frames run on from bit to bit, so they are packed by eights, which always fill whole bytes."""
+def _pixels(frames: Iterator[np.ndarray], size: int) -> BytesIO:
+    """Frames run on from bit to bit, so they are packed as many at a time as fill whole bytes."""
     pixels = BytesIO()
-    while eight := list(islice(frames, 8)):
-        pixels.write(np.packbits(eight, bitorder="little").data)
+    while batch := list(islice(frames, 8 // math.gcd(size, 8))):
+        pixels.write(np.packbits(batch if len(batch) > 1 else batch[0], bitorder="little").data)
     pixels.write(bytes(pixels.tell() % 2))
     pixels.seek(0)
     return pixels

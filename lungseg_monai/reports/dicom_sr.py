@@ -24,15 +24,15 @@ _SERIES_NUMBER = 9002
 def write_sr(
     scan: Scan, report: Report, measured: Measurements, segments: Sequence[Segment], seg: Dataset, path: Path
 ) -> None:
+    first, *others = _groups(segments, segment_figures(segments, report, measured), seg)
     device = sr.DeviceObserverIdentifyingAttributes(uid=derived_uid("observer"), name=SOFTWARE)
     content = sr.MeasurementReport(
         observation_context=sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device)),
         procedure_reported=codes.LN.CTUnspecifiedBodyRegion,
-        imaging_measurements=_groups(segments, segment_figures(segments, report, measured), seg),
+        imaging_measurements=[first],
     )
     total = f"Infection in both lungs: {report['infection_ml']:g} mL, {report['infection_percent']:g}% of their volume."
     comments = [NOTICE, total, *clinical_warnings(report), report["summary"], *report["notes"]]
-    content[0].ContentSequence.extend([_totals(whole_figures(report)), _comments(comments)])
     document = sr.EnhancedSR(
         evidence=[stand_in(scan, planes(scan)[0]), seg],
         content=content[0],
@@ -40,6 +40,9 @@ def write_sr(
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(PRIVATE_SCHEME, name=SOFTWARE)],
         **new_instance(_SERIES_NUMBER, "Lung involvement (research only)"),
     )
+    # highdicom copies and searches all the content that it is given, so the bulk of it is added afterwards.
+    document.ContentSequence[-1].ContentSequence.extend([group[0] for group in others])
+    document.ContentSequence.extend([_totals(whole_figures(report)), _comments(comments)])
     copy_patient_and_study(scan.headers[0], document)
     source_series = document.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0]
     source_series.ReferencedSOPSequence = seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence

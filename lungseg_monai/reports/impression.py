@@ -11,6 +11,9 @@ FALSE_ALARM_PERCENT = 0.5
 _LEAST_EFFUSION_ML = 20
 """Less is given in the figures, but left out of the summary."""
 
+_PERIPHERAL_PERCENT = 75
+"""Half of a lung or more lies that near the pleura, so a lower share says little."""
+
 _MOSTLY, _NEARLY_ALL = 2 / 3, 0.95
 _MASKS = {"lungs": "the lungs", "lobes": "the lobes", "effusion": "the effusion", "infection": "the infection"}
 _MAKERS = {"model": "A model outlined {}.", "file": "A person supplied {}.", "edit": "A person corrected {}."}
@@ -76,7 +79,7 @@ def _place(report: dict[str, Any]) -> str:
     if shares := {name: figures["infection_percent"] for name, figures in parts.items() if figures["lung_ml"]}:
         worst = max(shares, key=shares.__getitem__)
         words.append(f"worst in the {worst} ({percent_text(shares[worst])}% of it)")
-    if ((report["lesions"] or {}).get("subpleural_percent") or 0) >= 100 * _MOSTLY:
+    if ((report["lesions"] or {}).get("subpleural_percent") or 0) >= _PERIPHERAL_PERCENT:
         words.append(f"mainly within {SUBPLEURAL_MM} mm of the pleura")
     return listing(words)
 

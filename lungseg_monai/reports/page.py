@@ -1,123 +1,103 @@
-"""What the HTML page and the PDF both show, ready to be laid out."""
+"""What the HTML page, the PDF and the DICOM captures all show, ready to be laid out."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydicom import Dataset
 
-from lungseg_monai.core.colours import LUNG_OUTLINE, css, label_colours
+from lungseg_monai.core.colours import EFFUSION, LUNG_OUTLINE, css, label_colours
 from lungseg_monai.core.result import Result
 from lungseg_monai.core.scan import LUNG_WINDOW, Scan
-from lungseg_monai.reports.measurements import LEVELS, Measurements, percent
+from lungseg_monai.reports import tables
+from lungseg_monai.reports.lesions import LEAST_LESION_ML
+from lungseg_monai.reports.measurements import Measurements
 from lungseg_monai.reports.summary import Report
-from lungseg_monai.reports.views import View, Views
-from lungseg_monai.reports.wording import capital, findings, ml_text, percent_text, regions
+from lungseg_monai.reports.views import Views
+from lungseg_monai.reports.wording import capital, clinical_warnings, hu_text, percent_text
+from lungseg_monai.scans.dicom.header import text
 
 TITLE = "Lung involvement on chest CT"
-_KEY_SLICES = 6
+_MOST_KEY_SLICES = 6
+_KEY_GAP, _KEY_LEAST = 0.08, 0.05
+"""Key slices lie this share of the lungs' height apart, and hold this share of what the first does."""
+
 _SPELLINGS = {"uid": "UID", "hu": "HU", "mm": "(mm)", "number": "series number"}
-
-
-@dataclass(frozen=True)
-class Tile:
-    """One headline figure."""
-
-    name: str
-    figure: str
-    notes: list[str]
-    colour: str | None
-
-
-@dataclass(frozen=True)
-class Level:
-    """One band of the apex-to-base chart: its place in the coronal view, and by side each class's (colour, percent)."""
-
-    top: float
-    bottom: float
-    sides: dict[str, list[tuple[str, float]]]
+_SEXES = {"M": "male", "F": "female", "O": "other"}
+_AGE_UNITS = {"Y": "years", "M": "months", "W": "weeks", "D": "days"}
 
 
 class Page:
+    """
+    Attributes:
+        key_slices: by index, from the apex down. There are none for lungs that may be clear.
+        first_slice, first_row: the axial and coronal planes with most infection, or the lungs' middle ones.
+    """
+
     def __init__(self, result: Result, measured: Measurements, report: Report, *, anonymous: bool = False) -> None:
-        self.report, self.measured = report, measured
-        self.views = Views(result, measured)
-        self.colours = {
-            result.findings.labels[value]: css(rgb) for value, rgb in label_colours(result.findings.labels).items()
-        }
-        self.legend = {capital(name): colour for name, colour in self.colours.items()} | {"Lung": css(LUNG_OUTLINE)}
+        self.result, self.report, self.measured = result, report, measured
         self.identity = {"Case": report["case"]} | ({} if anonymous else _patient(result.scan))
-        self.coronal: View | None = None if measured.single_slice else self.views.coronal()
-        self.key_slices = {index: self.views.axial(index) for index in self._key_indices()}
-        self._slice_names = _slice_names(result.scan)
+        self.warnings = clinical_warnings(report)
+        labels = result.findings.labels
+        self.colours = {labels[value]: css(rgb) for value, rgb in label_colours(labels).items()}
+        if report["effusion_ml"]:
+            self.colours["effusion"] = css(EFFUSION)
+        outline = {"Lobes" if report["lobes"] else "Lung": css(LUNG_OUTLINE)}
+        self.legend = {capital(name): colour for name, colour in self.colours.items()} | outline
+        self.tiles, self.density_table = tables.tiles(report), tables.density_table(report)
+        self.main_tables, self.further_tables = tables.main_tables(report), tables.further_tables(report)
+
+        self._slice_names, self._extents = _slice_names(result.scan), self._slice_extents()
+        keys = [] if report["within_false_alarms"] else self._key_indices()
+        self.first_slice, self.first_row = ((part.start + part.stop) // 2 for part in measured.box[:2])
+        if keys:
+            by_row = np.count_nonzero(result.infection[keys[0]], axis=1)
+            self.first_slice, self.first_row = keys[0], int(by_row.argmax())
+        self.views = Views(result, measured)
+        self.key_slices = {index: self.views.axial(index) for index in sorted(keys, reverse=True)}
+        self.shows_zones = bool(report["zones"]) and not report["lobes"]
+        self.coronal = None if measured.single_slice else self.views.coronal(self.first_row, zones=self.shows_zones)
+
+    def _slice_extents(self) -> np.ndarray:
+        """Each slice's infection in cm² or, with no spacing, in percent of its lung; NaN where it has no lung."""
+        volumes, grid = self.measured.volumes.sum(axis=0), self.measured.grid
+        whole = grid.widths(0) / 10 if grid.measured else volumes[:, 0] / 100
+        return volumes[:, 1:].sum(axis=1) / np.where(volumes[:, 0] > 0, whole, np.nan)
 
     def _key_indices(self) -> list[int]:
-        """From the apex down, the most infected slice in each sixth of the lungs, or the middle one if it is clear."""
-        box, infection = self.measured.box[0], self.measured.volumes[:, :, 1:].sum(axis=(0, 2))
-        bands = np.array_split(np.arange(box.start, box.stop)[::-1], min(_KEY_SLICES, box.stop - box.start))
-        return [int(band[infection[band].argmax() if infection[band].any() else len(band) // 2]) for band in bands]
+        """The highest peaks of the figure in the captions, so that no neighbour of a key slice shows more."""
+        extents, heights = np.nan_to_num(self._extents).round(9), self.measured.grid.centres(0)
+        around = np.pad(extents, 1)
+        peaks = np.flatnonzero(
+            (extents >= np.maximum(around[:-2], around[2:])) & (extents > _KEY_LEAST * extents.max())
+        )
+        gap = _KEY_GAP * np.ptp(self.measured.borders(1))
+        keys: list[int] = []
+        for index in sorted(peaks.tolist(), key=lambda index: (-extents[index], -index)):
+            if all(abs(heights[index] - heights[key]) >= gap and abs(index - key) > 1 for key in keys):
+                keys.append(index)
+        return keys[:_MOST_KEY_SLICES]
 
     def caption(self, index: int) -> str:
-        volumes = self.measured.volumes[:, index].sum(axis=0)
-        share = percent(volumes[1:].sum(), volumes[0])
-        finding = "no lung" if share is None else f"{percent_text(share)}% infected"
+        extent, unit = self._extents[index], " cm²" if self.measured.grid.measured else "% of the lung"
+        finding = "no lung" if np.isnan(extent) else f"{percent_text(extent)}{unit} marked" if extent else "none marked"
         return f"{self._slice_names[index]} · {finding}"
-
-    def tiles(self) -> list[Tile]:
-        tiles = []
-        for name, values in findings(self.report).items():
-            notes = ["of the lung" if values["ml"] is None else f"of the lung, {ml_text(values['ml'])} ml"]
-            if likely := (self.report["ranges"] or {}).get(name):
-                notes.append("likely {} to {}%".format(*map(percent_text, likely["percent"])))
-                if likely["ml"]:
-                    notes.append("{} to {} ml".format(*map(ml_text, likely["ml"])))
-            tiles.append(Tile(capital(name), f"{percent_text(values['percent'])}%", notes, self.colours.get(name)))
-        if self.measured.grid.measured:
-            sides = ", ".join(f"{side} {ml_text(lung['lung_ml'])}" for side, lung in self.report["sides"].items())
-            name = "Lung volume (partial)" if self.report["partial"] else "Lung volume"
-            tiles.append(Tile(name, f"{ml_text(self.report['lung_ml'])} ml", [sides], None))
-        return tiles
-
-    def table(self) -> tuple[list[tuple[str, list[str]]], list[tuple[bool, list[str]]]]:
-        """The column groups with their units, then each row with whether it is a zone."""
-        has_ml = self.measured.grid.measured
-        groups = [("Lung", ["ml"])] if has_ml else []
-        groups += [(capital(name), ["ml", "%"] if has_ml else ["%"]) for name in findings(self.report)]
-        rows = []
-        for name, zone, figures in regions(self.report):
-            cells = [f"{capital(zone)} zone" if zone else name] + [ml_text(figures["lung_ml"])] * has_ml
-            for values in findings(figures).values():
-                cells += [ml_text(values["ml"])] * has_ml + [percent_text(values["percent"])]
-            rows.append((zone is not None, cells))
-        return groups, rows
-
-    def levels(self) -> list[Level]:
-        depths = self.views.depth(self.measured.borders(LEVELS)).tolist()
-        return [
-            Level(
-                depths[level],
-                depths[level + 1],
-                {
-                    side: [(self.colours[name], at[level]) for name, at in classes.items() if at[level] is not None]
-                    for side, classes in self.report["apex_to_base"].items()
-                },
-            )
-            for level in range(LEVELS)
-        ]
 
     def details(self) -> list[tuple[str, str]]:
         """The source, the models and the software."""
-        series = self.report["series"].items()
-        details = [(_heading(key), _text(value)) for key, value in series if value not in (None, "", [])]
+        series = {key: value for key, value in self.report["series"].items() if key != "chosen_by"}
+        details = [(_heading(key), _text(value)) for key, value in series.items() if value not in (None, "", [])]
+        roles: dict[str, list[str]] = {}
         for role, model in self.report["models"].items():
-            details.append((f"{capital(role)} model", "{name} {version}, SHA-256 {sha256}".format(**model)))
+            roles.setdefault("{name} {version}, SHA-256 {sha256}".format(**model), []).append(role)
+        details += [(f"{capital(', '.join(names))} model", model) for model, names in roles.items()]
         return [*details, ("Software", "{name} {version}".format(**self.report["software"]))]
 
     def method(self) -> str:
         sentences = ["Percentages are of the lung in the same region, infection included."]
-        if not self.measured.single_slice:
-            sentences.append("Zones are thirds of each lung's height, not lobes.")
+        if self.report["lesions"]:
+            sentences.append(f"Specks under {LEAST_LESION_ML} ml are not counted as lesions.")
         if self.measured.grid.measured:
-            sentences.append("Pictures show {} to {} HU.".format(*LUNG_WINDOW))
+            sentences.append("The lung window is {} to {} HU.".format(*map(hu_text, LUNG_WINDOW)))
         else:
             sentences.append("The source has no spacing, so there are no millilitres.")
             sentences.append("It is taken to show the patient's right on the left.")
@@ -127,13 +107,31 @@ class Page:
 def _patient(scan: Scan) -> dict[str, str]:
     if not scan.headers:
         return {}
-    name, number, date = (str(scan.headers[0].get(key) or "") for key in ("PatientName", "PatientID", "StudyDate"))
+    header = scan.headers[0]
+    date = text(header, "StudyDate")
     fields = {
-        "Patient": " ".join(name.replace("^", " ").replace("=", " / ").split()),
-        "Patient ID": number,
+        "Patient": " ".join(text(header, "PatientName").replace("^", " ").replace("=", " / ").split()),
+        "Patient ID": text(header, "PatientID"),
+        "Age": _age(header),
+        "Sex": _SEXES.get(text(header, "PatientSex").upper(), ""),
         "Study date": f"{date[:4]}-{date[4:6]}-{date[6:]}" if len(date) == 8 else date,
+        "Accession number": text(header, "AccessionNumber"),
     }
     return {label: value for label, value in fields.items() if value}
+
+
+def _age(header: Dataset) -> str:
+    """As the scan states it, or else from the dates of birth and study."""
+    age, born, day = (text(header, keyword) for keyword in ("PatientAge", "PatientBirthDate", "StudyDate"))
+    if age[:-1].isdecimal() and age[-1] in _AGE_UNITS and int(age[:-1]):
+        return f"{int(age[:-1])} {_AGE_UNITS[age[-1]]}"
+    if (
+        len(born) == len(day) == 8
+        and (born + day).isdecimal()
+        and 0 < (years := (int(day) - int(born)) // 10_000) < 115
+    ):
+        return f"{years} years"
+    return ""
 
 
 def _slice_names(scan: Scan) -> list[str]:

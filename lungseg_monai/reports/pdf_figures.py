@@ -1,12 +1,12 @@
-"""The PDF's pictures and chart, as reportlab flowables."""
+"""The PDF's pictures and charts, as reportlab flowables."""
 
 from io import BytesIO
 
 from reportlab.lib.utils import ImageReader
 from reportlab.platypus import Flowable
 
-from lungseg_monai.reports.chart import WIDTH, Chart
-from lungseg_monai.reports.views import View
+from lungseg_monai.reports.chart import FONT_SIZE, WIDTH, Chart
+from lungseg_monai.reports.views import View, jpeg
 
 INK = "#1b2430"
 
@@ -18,7 +18,7 @@ class Picture(Flowable):
         super().__init__()
         scale = min(width / view.grey.width, height / view.grey.height)
         self.width, self.height = scale * view.grey.width, scale * view.grey.height
-        self._jpeg, self._ends = view.blended_jpeg() if overlay else view.jpeg(), ends
+        self._jpeg, self._ends = view.blended_jpeg if overlay else jpeg(view.grey, quality=85), ends
 
     def draw(self) -> None:
         canvas, width, height = self.canv, self.width, self.height
@@ -32,20 +32,25 @@ class Picture(Flowable):
             canvas.drawCentredString(x, y - 2.7, letter)
 
 
-class Bars(Flowable):
-    def __init__(self, chart: Chart, *, height: float) -> None:
+class Drawing(Flowable):
+    def __init__(self, chart: Chart) -> None:
         super().__init__()
-        self._chart, self.width, self.height = chart, WIDTH, height
+        self._chart, self.width, self.height = chart, WIDTH, chart.height
 
     def draw(self) -> None:
-        canvas, scale = self.canv, self.height
+        canvas = self.canv
         for x, top, width, height, colour in self._chart.boxes:
             canvas.setFillColor(colour)
-            canvas.rect(x, scale * (1 - top - height), width, scale * height, stroke=0, fill=1)
+            canvas.rect(x, self.height - top - height, width, height, stroke=0, fill=1)
+        for points, colour, dashed in self._chart.lines:
+            canvas.setStrokeColor(colour)
+            canvas.setDash([3, 1.5] if dashed else [])
+            path = canvas.beginPath()
+            for number, (x, y) in enumerate(points):
+                (path.lineTo if number else path.moveTo)(x, self.height - y)
+            canvas.drawPath(path)
         canvas.setFillColor(INK)
-        canvas.setFont("Helvetica", 6.5)
+        canvas.setFont("Helvetica", FONT_SIZE)
+        pens = {"start": canvas.drawString, "middle": canvas.drawCentredString, "end": canvas.drawRightString}
         for x, middle, text, anchor in self._chart.labels:
-            (canvas.drawString if anchor == "start" else canvas.drawRightString)(x, scale * (1 - middle) - 2.3, text)
-        canvas.setFont("Helvetica-Bold", 7.5)
-        canvas.drawString(0, scale / 2 - 2.7, "R")
-        canvas.drawRightString(WIDTH, scale / 2 - 2.7, "L")
+            pens[anchor](x, self.height - middle - 0.35 * FONT_SIZE, text)

@@ -9,6 +9,7 @@ from typing import Any
 
 from reportlab.pdfbase import pdfmetrics
 
+DEJAVU = str(Path(__file__).with_name("templates") / "DejaVuSans.ttf")
 _WIDE_FONTS = {"STSong-Light": "gbk", "HeiseiMin-W3": "cp932", "HYSMyeongJo-Medium": "cp949"}
 """The PDF reader supplies these. Each has the characters of an encoding."""
 
@@ -26,7 +27,7 @@ def markup(text: str) -> str:
 def _in_font(character: str) -> tuple[str, str]:
     """The font, which is empty for the paragraph's own Helvetica, and the character to set in it."""
     if character.isprintable() and unicodedata.bidirectional(character) not in ("R", "AL"):
-        if character.encode("cp1252", "ignore"):
+        if character.encode("cp1252", "ignore") or character == "−":  # reportlab takes the minus from Symbol.
             return "", character
         if ord(character) in _dejavu().face.charToGlyph:
             return _dejavu().fontName, character
@@ -40,7 +41,7 @@ def _in_font(character: str) -> tuple[str, str]:
 def _dejavu() -> Any:
     from reportlab.pdfbase.ttfonts import TTFont
 
-    font = TTFont("DejaVuSans", str(Path(__file__).with_name("templates") / "DejaVuSans.ttf"))
+    font = TTFont("DejaVuSans", DEJAVU)
     pdfmetrics.registerFont(font)
     return font
 

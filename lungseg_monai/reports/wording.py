@@ -12,6 +12,7 @@ BAND_NAMES = {
     "poorly_aerated": "poorly aerated",
     "not_aerated": "not aerated",
 }
+_ADVICE = re.compile(r";[^;.]* --[a-z][^;]*?\.(?= |$)")
 _OPTION = re.compile(r"(^|\s)--[a-z]")
 
 
@@ -25,6 +26,10 @@ def percent_text(percent: float | None) -> str:
     if percent is None:
         return MISSING
     return "<0.1" if 0 < percent < 0.095 else f"{percent:.1f}"
+
+
+def hu_text(hu: float | None) -> str:
+    return MISSING if hu is None else str(round(hu)).replace("-", "−")
 
 
 def capital(name: str) -> str:
@@ -43,9 +48,9 @@ def clinical_warnings(report: dict[str, Any]) -> list[str]:
     """The warnings without their advice on the command line, which is not for a report's reader."""
     kept = []
     for warning in report["warnings"]:
-        first, *advice = re.split(r"(?<=[.;]) ", warning)
+        first, *rest = re.split(r"(?<=\.) ", _ADVICE.sub(".", warning))
         if not _OPTION.match(first):
-            kept.append(re.sub(";$", ".", " ".join([first, *filterfalse(_OPTION.search, advice)])))
+            kept.append(" ".join([first, *filterfalse(_OPTION.search, rest)]))
     return kept
 
 

@@ -67,6 +67,7 @@ def _write_documents(result: Result, page: Page, folder: Path, *, dicom: bool, e
 
     write_pdf(page, folder / "report.pdf")
     if dicom:
+        from lungseg_monai.reports.dicom_documents import write_key_slices, write_wrapped_pdf
         from lungseg_monai.reports.dicom_seg import write_seg
         from lungseg_monai.reports.dicom_segments import list_segments
         from lungseg_monai.reports.dicom_sr import write_sr
@@ -74,6 +75,8 @@ def _write_documents(result: Result, page: Page, folder: Path, *, dicom: bool, e
         segments = list_segments(result, page.report)
         seg = write_seg(result.scan, segments, folder / "seg.dcm", empty_frames=empty_frames)
         write_sr(result.scan, page.report, page.measured, segments, seg, folder / "sr.dcm")
+        write_wrapped_pdf(page, (folder / "report.pdf").read_bytes(), folder / "report.dcm")
+        write_key_slices(page, folder)
 
 
 def _write_arrays(result: Result, folder: Path) -> None:

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +14,7 @@ import pydicom
 import pytest
 from pydicom.sr.codedict import codes
 
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import INFECTION_LABELS, LOBE_LABELS
 from lungseg_monai.reports.dicom_figures import PERCENT_OF_LUNG
 from lungseg_monai.reports.write import write_results
@@ -107,7 +109,7 @@ def case(tmp_path_factory):
 
 def errors(path):
     said = subprocess.run([program("dciodvfy"), path], capture_output=True, text=True, errors="replace").stderr
-    assert "Segmentation" in said or "EnhancedSR" in said
+    assert any(kind in said for kind in ("Segmentation", "EnhancedSR", "EncapsulatedPDF", "SCImage"))
     return [line for line in said.splitlines() if "Error" in line]
 
 
@@ -216,9 +218,49 @@ def test_dcmqi_tells_sides_classes_and_zones_apart(case):
 
 
 @pytest.mark.parametrize("kind", SOURCES)
-def test_both_files_are_valid(case, kind):
+def test_all_files_are_valid(case, kind):
     _, folder = case(kind)
-    assert errors(folder / "seg.dcm") + errors(folder / "sr.dcm") == []
+    names = ["seg", "sr", "report"] + ["key-1"] * (kind != "clear")
+    assert [error for name in names for error in errors(folder / f"{name}.dcm")] == []
+
+
+def test_the_pdf_and_the_key_slices_are_ours_and_in_the_study(case):
+    result, folder = case("lobes")
+    files = {path.stem: pydicom.dcmread(path) for path in folder.glob("*.dcm")}
+    assert files.keys() == {"seg", "sr", "report", "key-1", "key-2"}
+    source = result.scan.headers[0]
+    assert {(file.Manufacturer, file.StudyInstanceUID, file.PatientID) for file in files.values()} == {
+        ("lungseg-monai", source.StudyInstanceUID, source.PatientID)
+    }
+    assert len({file.SOPInstanceUID for file in files.values()}) == 5
+    assert len({file.SeriesInstanceUID for file in files.values()}) == 4
+    wrapped = files["report"]
+    assert wrapped.EncapsulatedDocument[: wrapped.EncapsulatedDocumentLength] == (folder / "report.pdf").read_bytes()
+    red, _, blue = np.moveaxis(files["key-1"].pixel_array[:-60].astype(int), -1, 0)
+    assert np.median(np.nonzero((blue > red + 20) & (red > 60))[1]) < red.shape[1] / 2
+    assert not list(case("clear")[1].glob("key-*"))
+
+
+def test_our_files_are_not_taken_for_a_scan(case, tmp_path):
+    result, folder = case("lobes")
+    for path in folder.glob("*.dcm"):
+        shutil.copy(path, tmp_path)
+    with pytest.raises(InputError, match="not CT"):
+        read_scan(tmp_path)
+    shutil.copytree(folder / "in", tmp_path, dirs_exist_ok=True)
+    scan = read_scan(tmp_path)
+    assert np.array_equal(scan.hu, result.scan.hu) and scan.warnings == ()
+
+
+def test_anonymous_keeps_the_patient_to_the_dicom_files(tmp_path):
+    tags = {"PatientName": "Zzname", "PatientID": "Zzid", "AccessionNumber": "Zzacc", "SeriesDescription": "Zzwords"}
+    save(series(arrays()[0], spacing=SPACING, StudyDate="20200314", PatientAge="061Y", **tags), tmp_path / "in")
+    scan = read_scan(tmp_path / "in")
+    write_results(segmentation(scan), tmp_path, case="case", anonymous=True)
+    pdf = subprocess.run([program("pdftotext"), tmp_path / "report.pdf", "-"], capture_output=True, check=True).stdout
+    text = pdf + (tmp_path / "report.html").read_bytes() + (tmp_path / "report.json").read_bytes()
+    assert not [word for word in (*tags.values(), "2020-03", "61 years", scan.series["uid"]) if word.encode() in text]
+    assert {pydicom.dcmread(path).PatientID for path in tmp_path.glob("*.dcm")} == {"Zzid"}
 
 
 @pytest.mark.parametrize("kind", SOURCES)
@@ -426,17 +468,17 @@ def test_real_series_give_valid_files(data, tmp_path, name, window):
     assert errors(tmp_path / "seg.dcm") + errors(tmp_path / "sr.dcm") == []
 
 
-def test_orthanc_stores_both_in_the_sources_study(case, tmp_path):
+def test_orthanc_stores_all_in_the_sources_study(case, tmp_path):
     result, folder = case("axial")
     # Orthanc cannot be told which address to listen on, so it runs where loopback is the only one.
     isolated = [program("unshare"), "--net", "--map-root-user", sys.executable]
     client = [Path(__file__).with_name("orthanc_client.py"), program("Orthanc"), tmp_path]
-    files = [*(folder / "in").iterdir(), folder / "seg.dcm", folder / "sr.dcm"]
+    files = [*(folder / "in").iterdir(), *folder.glob("*.dcm")]
     run = subprocess.run([*isolated, *client, *files], capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
     assert json.loads(run.stdout) == {
-        "studies": {result.scan.headers[0].StudyInstanceUID: {"CT": 13, "SEG": 1, "SR": 1}},
-        "sent": 15,
+        "studies": {result.scan.headers[0].StudyInstanceUID: {"CT": 13, "SEG": 1, "SR": 1, "DOC": 1, "OT": 2}},
+        "sent": 18,
     }
     stored = pydicom.dcmread(tmp_path / "SEG.dcm")
     np.testing.assert_array_equal(stored.pixel_array, pydicom.dcmread(folder / "seg.dcm").pixel_array)

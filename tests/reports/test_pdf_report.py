@@ -5,7 +5,7 @@ import numpy as np
 
 from lungseg_monai.reports.pdf_text import markup
 from lungseg_monai.reports.write import write_results
-from tests.reports.phantom import picture, program, segmentation
+from tests.reports.phantom import picture, program, segmentation, with_anatomy
 
 
 def text_of(result, folder, **options):
@@ -15,10 +15,13 @@ def text_of(result, folder, **options):
 
 
 def test_the_pdf_gives_the_figures_and_the_notice(tmp_path):
-    text = text_of(segmentation(), tmp_path)
+    text = text_of(with_anatomy(segmentation()), tmp_path, case="Jo")
     assert "Both lungs 600 42 7.0 30 5.0 12 2.0" in text
     assert "Lower zone 80 12 15.0 0 0.0 12 15.0" in text
-    assert text.count("Not a medical device") == 2
+    assert "Both lungs 5/25 600" in text and "Upper lobe 3/5 120 30 25.0" in text
+    assert "Left lung −828 0.0 95.0 5.0 0.0" in text and "right 40, left 8" in text
+    assert "Opacities fill 7.0%" in text and "any cause" in text
+    assert text.count("Not a medical device") == text.count("Case Jo · Page") > 1
     assert "infection 1.2.3" in text
 
 

@@ -35,7 +35,7 @@ def test_coronal_has_the_head_up_and_true_heights(offsets, height):
     result = replace(result, scan=replace(result.scan, grid=upright_grid(result.lungs.shape, offsets=offsets)))
     measured = measure(result)
     views = Views(result, measured)
-    view = views.coronal()
+    view = views.coronal(14, zones=True)
     rows, columns = painted(view, result, 2)
     assert shape_of(rows, columns) == pytest.approx(height / 24, rel=0.05)
     assert painted(view, result, 1)[0].max() < rows.min()
