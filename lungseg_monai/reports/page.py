@@ -67,13 +67,12 @@ class Page:
         """The highest peaks of the figure in the captions, so that no neighbour of a key slice shows more."""
         extents, heights = np.nan_to_num(self._extents).round(9), self.measured.grid.centres(0)
         around = np.pad(extents, 1)
-        peaks = np.flatnonzero(
-            (extents >= np.maximum(around[:-2], around[2:])) & (extents > _KEY_LEAST * extents.max())
-        )
+        is_peak = (extents >= around[:-2]) & (extents > around[2:])
+        peaks = np.flatnonzero(is_peak & (extents > _KEY_LEAST * extents.max()))
         gap = _KEY_GAP * np.ptp(self.measured.borders(1))
         keys: list[int] = []
         for index in sorted(peaks.tolist(), key=lambda index: (-extents[index], -index)):
-            if all(abs(heights[index] - heights[key]) >= gap and abs(index - key) > 1 for key in keys):
+            if all(abs(heights[index] - heights[key]) >= gap for key in keys):
                 keys.append(index)
         return keys[:_MOST_KEY_SLICES]
 

@@ -48,7 +48,8 @@ def _write_all(result: Result, folder: Path, case: str, *, anonymous: bool, empt
     if has_dicom and (cause := unfit_as_source(result.scan)):
         has_dicom = False
         report["warnings"].append(
-            f"No seg.dcm or sr.dcm was written: {cause}. Export the series again with its spacing and valid UIDs."
+            f"No seg.dcm or sr.dcm, nor any other DICOM result, was written: {cause}. "
+            "Export the series again with its spacing and valid UIDs."
         )
     # Compressing arrays and pictures mostly releases the GIL, and building DICOM and PDF files does not.
     with ThreadPoolExecutor(1) as pool:
