@@ -1,7 +1,8 @@
 """Import MONAI without the optional packages that inference never calls.
 
 MONAI imports every optional package that it finds, and remembers those that it did not find for the life of the
-process. So this is for a process that will only run inference, and never for a caller's own Python session.
+process. It has no switch for that, and those packages take longer to import than a scan takes to read. So this is
+for a process that will only run inference, and never for a caller's own Python session.
 """
 
 import gc

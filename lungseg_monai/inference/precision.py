@@ -29,6 +29,6 @@ def autocast(device: torch.device, *, enabled: bool = True) -> torch.autocast:
     """bfloat16 on devices that have instructions for it. Elsewhere it is emulated, and slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
+    else:  # The public `get_capabilities` is not in the oldest torch that we run on.
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, dtype=torch.bfloat16, enabled=enabled and native)

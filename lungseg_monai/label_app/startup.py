@@ -1,8 +1,14 @@
-"""What the server and each of its background tasks do before they import MONAI Label."""
+"""What the server and each of its background tasks do before they import MONAI Label.
+
+MONAI Label imports some packages that it calls only for PACS, logins, pathology and deep editing. Placeholders stand in
+for them, since `pydicom-seg` needs a pydicom that we cannot use and torchvision needs one exact torch. An environment
+of its own would avoid that, but it would need a second torch, and its masks could differ from the command line's.
+"""
 
 import logging
-
-from lungseg_monai.label_app.stand_ins import add_stand_ins
+import sys
+from types import ModuleType
+from typing import Any, NoReturn
 
 _OURS = ("lungseg_monai", "task_")  # The second relays what a background task prints.
 
@@ -13,3 +19,32 @@ def prepare_process() -> None:
     console = logging.StreamHandler()
     console.addFilter(lambda record: record.levelno >= logging.WARNING or record.name.startswith(_OURS))
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[console])
+
+
+_UNUSED = (
+    *("dicomweb_client", "dicomweb_client.session_utils", "dicomweb_client.ext.gcp.session_utils"),
+    *("pydicom_seg", "SimpleITK", "girder_client", "jwt", "passlib.context"),
+    *("shapely.geometry", "torchvision.utils", "expiring_dict"),
+)
+
+
+class _Unavailable(Exception):
+    """Can be subclassed, caught and constructed, as MONAI Label does on import. Any other use is an error."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__}.{name}: `lungseg label` leaves this part of MONAI Label out")
+
+
+class _StandIn(ModuleType):
+    def __getattr__(self, name: str) -> type:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return type(f"{self.__name__}.{name}", (_Unavailable,), {})
+
+
+def add_stand_ins() -> None:
+    for name in _UNUSED:
+        sys.modules.setdefault(name, _StandIn(name))
