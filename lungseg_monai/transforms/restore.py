@@ -13,6 +13,9 @@ from lungseg_monai.transforms.load import CaseTransform
 from lungseg_monai.transforms.painting import blurred
 
 _AIR = 850  # HU between aerated lung and the chest wall
+_AERATED_HU, _FREE_AIR_HU = -500, -850
+_FAINT = 0.012  # the least probability at which an aerated voxel is still lung
+_MARGIN = 0.2  # by which lung must lead: the network's outlines are a little generous
 
 
 def decide(classes: np.ndarray, threshold: float) -> np.ndarray:
@@ -76,7 +79,8 @@ class RestoreChestd(_Restored):
 
     The network's voxels are coarse, so at a lung's edge its probability is the share of the voxel that is lung. There,
     each of the scan's own voxels counts as more lung by as much as it holds more air than the coarse voxel did. In
-    solid lung the two are alike, and the edge stays where the network put it.
+    solid lung the two are alike, and the edge stays where the network put it. Aerated slivers, as in the recesses, count
+    as lung on a faint probability, but not the free air of a trachea or a pneumothorax.
     """
 
     def __init__(self, keys: KeysCollection = "pred", image_key: str = "image") -> None:
@@ -88,10 +92,12 @@ class RestoreChestd(_Restored):
         low, high = LUNG_WINDOW
         coarse_hu, lungs = case[self.image_key][0].cpu() * (high - low) + low, right + left
         gain = (torch.minimum(lungs / 0.03, (1 - lungs) / 0.3)).clamp(0, 1) / _AIR
-        maps = [lungs - torch.maximum(outside, effusion) + 2 * gain * coarse_hu, 2 * gain, left - right]
+        lead = lungs - torch.maximum(outside, effusion) - _MARGIN + 2 * gain * coarse_hu
+        maps = [lead, 2 * gain, lungs * (coarse_hu > _FREE_AIR_HU), left - right]
         maps += [effusion - outside] if effusion.any() else []
-        for index, (lead, slope, leftward, *fluid) in case["frame"].restore(torch.stack(maps), where=outside < 0.98):
-            lung = slope * case["scan"].hu[index].clip(low, high) < lead
+        for index, planes in case["frame"].restore(torch.stack(maps), where=outside < 1 - _FAINT):
+            hu, (ahead, slope, edge, leftward, *fluid) = case["scan"].hu[index].clip(low, high), planes
+            lung = (slope * hu < ahead) | ((hu < _AERATED_HU) & (edge > _FAINT))
             np.left_shift(lung, leftward > 0, out=mask[index], dtype=np.uint8)
             if fluid:
                 mask[index][(fluid[0] > 0) & ~lung] = 3
