@@ -30,7 +30,7 @@ class Page:
     """
     Attributes:
         key_slices: by index, from the apex down. There are none for lungs that may be clear.
-        first_slice, first_row: the axial and coronal planes with most infection, or the lungs' middle ones.
+        start: the voxel that the three planes first go through: in the most affected slice's infection, if any.
     """
 
     def __init__(self, result: Result, measured: Measurements, report: Report, *, anonymous: bool = False) -> None:
@@ -48,14 +48,17 @@ class Page:
 
         self._slice_names, self._extents = _slice_names(result.scan), self._slice_extents()
         keys = [] if report["within_false_alarms"] else self._key_indices()
-        self.first_slice, self.first_row = ((part.start + part.stop) // 2 for part in measured.box[:2])
+        self.start = [(part.start + part.stop) // 2 for part in measured.box]
+        self.start[2] -= (self.start[2] - measured.box[2].start) // 2  # Between the lungs there is nothing to see.
         if keys:
-            by_row = np.count_nonzero(result.infection[keys[0]], axis=1)
-            self.first_slice, self.first_row = keys[0], int(by_row.argmax())
+            marked = result.infection[keys[0]] > 0
+            row = int(marked.sum(axis=1).argmax())
+            columns = np.flatnonzero(marked[row])
+            self.start = [keys[0], row, int(columns[len(columns) // 2])]
         self.views = Views(result, measured)
         self.key_slices = {index: self.views.axial(index) for index in sorted(keys, reverse=True)}
         self.shows_zones = bool(report["zones"]) and not report["lobes"]
-        self.coronal = None if measured.single_slice else self.views.coronal(self.first_row, zones=self.shows_zones)
+        self.coronal = None if measured.single_slice else self.views.coronal(self.start[1], zones=self.shows_zones)
 
     def _slice_extents(self) -> np.ndarray:
         """Each slice's infection in cm² or, with no spacing, in percent of its lung; NaN where it has no lung."""

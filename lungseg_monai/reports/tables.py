@@ -136,11 +136,11 @@ def _extent_cells(row: Row, names: list[str], units: list[str]) -> list[str]:
     if row.region is None:
         return [MISSING] * (has_ml + len(names) * len(units))
     cells = [ml_text(row.region["lung_ml"])] * has_ml
-    for values in map(findings(row.region).get, names):
-        assert values is not None
-        share = values["percent"]
-        rounds_past_a_score = "score" in row.region and lobe_score(round(share, 1)) != lobe_score(share)
-        cells += [ml_text(values["ml"])] * has_ml + [f"{share:.2f}" if rounds_past_a_score else percent_text(share)]
+    for name in names:
+        ml, share = (findings(row.region)[name][key] for key in ("ml", "percent"))
+        is_scored = name == "infection" and "score" in row.region
+        rounds_past_its_score = is_scored and lobe_score(round(share, 1)) != lobe_score(share)
+        cells += [ml_text(ml)] * has_ml + [f"{share:.2f}" if rounds_past_its_score else percent_text(share)]
     return cells
 
 

@@ -42,7 +42,7 @@ def viewer_volume(page: Page) -> dict[str, Any]:
         "lengths": views.lengths,
         "rows": (np.arange(indices.stop)[views.crop[0]][::-1] - indices.start).tolist(),
         "depths": views.depth((bounds[:-1] + bounds[1:])[views.box[0]] / 2).round(4).tolist(),
-        "start": [page.first_slice - indices.start, _place(views, page.first_row, 1, size[1]), size[0] // 4],
+        "start": [page.start[0] - indices.start, _place(page, 1, size[1]), _place(page, 2, size[0])],
         "captions": list(map(page.caption, indices)),
         "greys": [b64encode(grey).decode() for grey in greys],
         "regions": b64encode(regions).decode(),
@@ -62,20 +62,18 @@ def viewer_volume(page: Page) -> dict[str, Any]:
     }
 
 
-def _place(views: Views, index: int, axis: int, count: int) -> int:
-    taken = np.arange(views.box[axis].stop)[views.crop[axis]]
-    return min(int(np.searchsorted(taken, index) * count / len(taken)), count - 1)
+def _place(page: Page, axis: int, count: int) -> int:
+    taken = np.arange(page.views.box[axis].stop)[page.views.crop[axis]]
+    return min(int(np.searchsorted(taken, page.start[axis]) * count / len(taken)), count - 1)
 
 
 def _fit(views: Views, indices: range) -> tuple[list[bytes], bytes, bytes, tuple[int, int]]:
     """The best rung that fits. A few slices tell which is worth trying in full."""
     table, few = grey_table(_KNOTS_HU, _KNOTS_GREY), indices[len(indices) // 12 :: -(-len(indices) // 6)]
     for shrink, quality in _LADDER:
-        for part in (few, indices):
+        for part, most in ((few, 0.95 * MOST_BYTES * len(few) / len(indices)), (indices, MOST_BYTES)):
             packed = greys, regions, classes, _ = _pack(views, part, table, shrink, quality)
-            if (sum(map(len, greys)) + len(regions) + len(classes)) * len(indices) / len(part) > MOST_BYTES * (
-                0.95 if part is few else 1
-            ):
+            if sum(map(len, (*greys, regions, classes))) > most:
                 break
         else:
             return packed

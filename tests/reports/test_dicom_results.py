@@ -58,6 +58,7 @@ SOURCES = {
     "lobes": {},
     "by people": {},
     "empty frames": {},
+    "missing slice and tilt, empty frames": {"tilt": 15},
 }
 
 
@@ -83,7 +84,7 @@ def written(kind, folder, **tags):
     if kind == "by people":
         result = with_infection(result, origin="edit")
         result = result.with_maps(lungs=replace(result.maps["lungs"], origin="file", model=None))
-    write_results(result, folder, empty_frames=kind == "empty frames")
+    write_results(result, folder, empty_frames="empty frames" in kind)
     return result
 
 

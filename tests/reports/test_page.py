@@ -36,7 +36,7 @@ def test_no_neighbour_of_a_key_slice_has_more_in_its_caption(seed):
 
     assert 1 < len(page.key_slices) <= 6
     assert all(figure(key) >= max(figure(key - 1), figure(key + 1)) for key in page.key_slices)
-    assert figure(page.first_slice) == max(map(figure, range(len(LONG))))
+    assert figure(page.start[0]) == max(map(figure, range(len(LONG))))
 
 
 def test_lungs_that_may_be_clear_have_no_key_slices():
