@@ -45,6 +45,7 @@ def write_key_slices(page: Page, folder: Path) -> None:
         picture.paste(view.blend, ((frame.width - view.blend.width) // 2, _LINE))
         ImageDraw.Draw(picture).text((4, _LINE / 2), page.caption(index), "white", font, "lm")
         identity = new_instance(_KEY_SERIES, "Lung involvement key slices (research only)")
+        identity |= {"series_instance_uid": series, "instance_number": number}
         capture = hd.sc.SCImage(
             pixel_array=np.asarray(picture),
             photometric_interpretation="RGB",
@@ -52,7 +53,7 @@ def write_key_slices(page: Page, folder: Path) -> None:
             coordinate_system="PATIENT",
             patient_orientation=("L", "P"),
             study_instance_uid=source.StudyInstanceUID,
-            **identity | {"series_instance_uid": series, "instance_number": number},
+            **identity,
         )
         capture.ConversionType, capture.BurnedInAnnotation, capture.BodyPartExamined = "WSD", "NO", "CHEST"
         capture.ImageComments = short_text(page.caption(index))

@@ -38,7 +38,7 @@ def notes(report: dict[str, Any], thickness_mm: float) -> list[str]:
         who_outlined(report["origins"]),
         "The infection mask covers opacities of any cause, a tumour or a collapsed lobe too.",
     ]
-    if report["thick_slices"] and report["origins"].get("lobes") == "model":
+    if report["thick_slices"] and report["lobes"] and report["origins"].get("lobes") == "model":
         sentences.append(
             f"At {thickness_mm:.3g} mm, the slices are too thick to show the fissures, "
             "so the lobes and their scores are estimates."

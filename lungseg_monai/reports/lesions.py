@@ -22,10 +22,11 @@ _MOST_SAMPLES = 8000
 def locate_findings(result: Result, measured: Measurements) -> tuple[dict[str, Any] | None, list[float | None]]:
     """``lesions`` of ``report.json``, and the effusion's millilitres in all, on the right and on the left."""
     space, effusion = Space(measured.grid), result.maps.get("effusion")
+    unknown: list[float | None] = [None] * 3
     if not measured.grid.measured:
-        return None, [None] * 3
+        return None, unknown
     pleura = _Pleura(result.lungs, measured.box, space)
-    fluid = [None] * 3 if effusion is None else _effusion(effusion.voxels, pleura, measured, space)
+    fluid = unknown if effusion is None else _effusion(effusion.voxels, pleura, measured, space)
     if measured.single_slice:
         return None, fluid
     sizes = _lesion_sizes(result, measured.box, space)

@@ -21,6 +21,9 @@ _EDGES = (("bottom", "top"), ("front", "back"), ("patient's right", "patient's l
 _CUT_SHARE = 0.01
 """A region is cut off where a face of the scan holds more than this share of its largest cross-section."""
 
+_DEEP_CUT_SHARE = 0.5
+"""A model tells lobes by the shape of whole lungs. Cut this deep, it calls their bases upper lobes."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Measurements:
@@ -32,6 +35,7 @@ class Measurements:
         box: the smallest upright box that holds both lungs.
         cut_edges: the faces of the scan that cut through the lungs.
         cut: the names in ``SIDES`` and ``LOBES`` that those faces cut through.
+        has_lobes: whether the result has lobes that can be believed.
     """
 
     grid: Grid
@@ -41,6 +45,7 @@ class Measurements:
     box: Box
     cut_edges: tuple[str, ...]
     cut: frozenset[str]
+    has_lobes: bool
 
     @cached_property
     def volumes(self) -> np.ndarray:
@@ -131,6 +136,8 @@ def measure(result: Result) -> Measurements:
         for value, name in enumerate(regions[kind], 1)
         if _cut_edges(result.maps[kind].voxels, box, value)
     )
+    lobes = result.maps.get("lobes")
+    guessed = lobes and lobes.origin == "model" and edges and _cut_edges(result.lungs, box, None, _DEEP_CUT_SHARE)
     return Measurements(
         grid=result.scan.grid,
         labels=result.findings.labels,
@@ -139,6 +146,7 @@ def measure(result: Result) -> Measurements:
         box=box,
         cut_edges=edges,
         cut=cut,
+        has_lobes=lobes is not None and not guessed,
     )
 
 
@@ -163,7 +171,7 @@ def _count(result: Result, box: Box) -> tuple[np.ndarray, np.ndarray]:
     return by_region, densities.reshape(-1, len(SIDES), values)
 
 
-def _cut_edges(voxels: np.ndarray, box: Box, value: int | None) -> tuple[str, ...]:
+def _cut_edges(voxels: np.ndarray, box: Box, value: int | None, share: float = _CUT_SHARE) -> tuple[str, ...]:
     """The faces that cut through one value of a map, or through all of them together."""
     edges = []
     for axis, names in enumerate(_EDGES):
@@ -172,6 +180,6 @@ def _cut_edges(voxels: np.ndarray, box: Box, value: int | None) -> tuple[str, ..
             planes = np.moveaxis(voxels[box], axis, 0)
             areas = np.array([np.count_nonzero(plane if value is None else plane == value) for plane in planes])
             for name, touch, area in zip(names, touches, areas[[0, -1]], strict=True):
-                if touch and area > _CUT_SHARE * areas.max():
+                if touch and area > share * areas.max():
                     edges.append(name)
     return tuple(edges)

@@ -1,5 +1,6 @@
 """What the HTML page, the PDF and the DICOM captures all show, ready to be laid out."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,8 @@ class Page:
     """
 
     def __init__(self, result: Result, measured: Measurements, report: Report, *, anonymous: bool = False) -> None:
+        if not measured.has_lobes:
+            result = replace(result, maps={name: found for name, found in result.maps.items() if name != "lobes"})
         self.result, self.report, self.measured = result, report, measured
         self.identity = {"Case": report["case"]} | ({} if anonymous else _patient(result.scan))
         self.warnings = clinical_warnings(report)

@@ -30,7 +30,7 @@ class Space:
 
     def tally(self, codes: np.ndarray, plane: tuple[int, slice, slice], chosen: np.ndarray, size: int) -> np.ndarray:
         """The volume under each code, given a code for each ``chosen`` voxel in part of a slice."""
-        depth, rows, columns = (widths[part] for widths, part in zip(self.widths, plane, strict=True))
+        depth, rows, columns = self.widths[0][plane[0]], self.widths[1][plane[1]], self.widths[2][plane[2]]
         if self._even_planes:
             return np.bincount(codes, minlength=size) * (depth * rows[0] * columns[0] * self._ml)
         return np.bincount(codes, np.outer(rows, columns)[chosen], size) * (depth * self._ml)

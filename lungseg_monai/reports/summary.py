@@ -39,7 +39,7 @@ def summarise(result: Result, measured: Measurements, case: str) -> Report:
         whole = all(map(measured.is_whole, sides))
         return dict(zip(ZONES, map(measured.figures, volumes), strict=True)) if whole else None
 
-    lobes = _lobes(measured, densities) if "lobes" in result.maps else None
+    lobes = _lobes(measured, densities) if measured.has_lobes else None
     scores = [lobe["score"] for lobe in (lobes or {}).values()]
     whole = measured.figures(by_side.sum(axis=0))
     report = {
@@ -52,7 +52,7 @@ def summarise(result: Result, measured: Measurements, case: str) -> Report:
         **density_figures(densities.sum(axis=(0, 1))),
         "lesions": lesions,
         "within_false_alarms": result.findings.origin == "model" and whole["infection_percent"] < FALSE_ALARM_PERCENT,
-        "warnings": [*_coverage_warnings(measured, has_lobes=lobes is not None), *result.scan.warnings],
+        "warnings": [*_coverage_warnings(result, measured), *result.scan.warnings],
         "partial": measured.partial,
         "cut_edges": list(measured.cut_edges),
         "thick_slices": _thickness(result) > FISSURES_MM + 0.05 if measured.grid.measured else None,
@@ -166,7 +166,7 @@ def _ranges(result: Result, measured: Measurements) -> dict[str, Any] | None:
     }
 
 
-def _coverage_warnings(measured: Measurements, *, has_lobes: bool) -> list[str]:
+def _coverage_warnings(result: Result, measured: Measurements) -> list[str]:
     warnings = []
     if measured.single_slice:
         warnings.append("Partial lungs: this is one slice, so the figures describe that slice and not the whole lungs.")
@@ -176,7 +176,9 @@ def _coverage_warnings(measured: Measurements, *, has_lobes: bool) -> list[str]:
             "so the figures describe only the part that was scanned."
         )
     warnings += [f"No {name} lung was found." for name in measured.missing_sides]
-    if has_lobes:
+    if "lobes" in result.maps and not measured.has_lobes:
+        warnings.append("Too little of the lungs is in view to tell the lobes apart, so there are no figures by lobe.")
+    if measured.has_lobes:
         volumes = measured.counted[..., 0].sum(axis=(1, 2))
         if (lobeless := 100 * volumes[0] / volumes.sum()) > _MOST_LOBELESS_PERCENT:
             warnings.append(f"The lobe mask leaves out {lobeless:.0f}% of the lungs, and so do the lobes' figures.")

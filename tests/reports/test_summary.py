@@ -170,10 +170,20 @@ def test_lobes_that_leave_lung_out_get_a_warning():
 
 
 def test_the_bases_alone_have_no_zones_no_total_and_no_score_for_a_cut_lobe():
-    report = report_of(with_anatomy(segmentation(crop=np.s_[:6]), np.s_[:6]))
+    result = with_anatomy(segmentation(crop=np.s_[:6]), np.s_[:6])
+    report = report_of(result)
+    assert report["lobes"] is None and "no figures by lobe" in report["warnings"][-1]
+    report = report_of(result.with_maps(lobes=replace(result.maps["lobes"], origin="file")))
     assert report["zones"] is report["sides"]["right"]["zones"] is report["sides"]["left"]["zones"] is None
     assert (by_lobe(report, "score"), report["severity_score"]) == ([None, None, 0, None, None], None)
     assert "the lung in view" in report["summary"] and "worst" not in report["summary"]
+
+
+def test_a_clipped_base_keeps_the_models_lobes_but_not_the_total():
+    result = with_anatomy(segmentation(crop=np.s_[2:]), np.s_[2:])
+    result.lungs[0, 10:] = result.maps["lobes"].voxels[0, 10:] = 0
+    report = report_of(result)
+    assert (by_lobe(report, "score"), report["severity_score"]) == ([3, 0, None, 0, 2], None)
 
 
 def test_a_whole_lung_keeps_its_zones_beside_a_cut_one():
