@@ -24,9 +24,9 @@ def impression(report: dict[str, Any]) -> str:
     lungs = "the lung in view" if report["partial"] else "the lungs"
     share, effusion = report["infection_percent"], _effusion(report)
     volume = "" if report["infection_ml"] is None else f" ({ml_text(report['infection_ml'])} ml)"
-    extent = f"{percent_text(share)}% of {lungs}{volume}"
+    extent = f"{percent_text(share)}% of {lungs}{volume}".replace("<", "under ")
     if not share or report["within_false_alarms"]:
-        first = f"Only {extent} is marked, which is within the false alarms of clear lungs."
+        first = f"What is marked, {extent}, is within the false alarms of clear lungs."
         return (first if share else f"No opacity is marked in {lungs}.") + (f" There is {effusion}." * bool(effusion))
     score = "" if report["severity_score"] is None else f", for a severity score of {report['severity_score']} of 25"
     second = ", ".join(filter(None, [_kind(report), _place(report)]))

@@ -59,10 +59,13 @@ def _text(text: str, style: ParagraphStyle = _BODY) -> Paragraph:
     return Paragraph(markup(text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"), style)
 
 
-def _identity(page: Page) -> Table:
-    cells = [[_text(name, _NOTE), _text(value, _BOLD)] for name, value in page.identity.items()]
-    lengths = [min(max(len(value), len(name) * 0.8), 40) + 3 for name, value in page.identity.items()]
-    return Table([cells], colWidths=[_WIDTH * length / sum(lengths) for length in lengths], style=_FLUSH)
+def _identity(page: Page) -> Paragraph:
+    """Running text, since columns would break a long ID in two."""
+    fields = (
+        f'<font color="{_GREY}">{name.replace(" ", "&nbsp;")}</font>&nbsp;<b>{markup(value[:_LONGEST_TEXT])}</b>'
+        for name, value in page.identity.items()
+    )
+    return Paragraph("&nbsp;&nbsp;&nbsp; ".join(fields), _BODY)
 
 
 def _warnings(page: Page) -> list[Flowable]:
