@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import LUNG_LABELS
-from lungseg_monai.core.scan import LUNG_WINDOW, Scan
+from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.transforms.frame import Box, Frame, bounding_box
 from lungseg_monai.transforms.load import CaseTransform
 
@@ -43,7 +43,7 @@ class _Cropd(CaseTransform):
         self.around, self.masks, self.label_key = around, masks, label_key
 
     @abstractmethod
-    def frame(self, scan: Scan, box: Box) -> Frame: ...
+    def frame(self, case: Mapping[str, Any], box: Box) -> Frame: ...
 
     def channels(self, slabs: torch.Tensor) -> list[torch.Tensor]:
         return [slabs]
@@ -55,7 +55,7 @@ class _Cropd(CaseTransform):
             box = (slice(0, slices), slice(0, rows), slice(0, columns))
         else:
             box = body_box(scan.hu) if self.around == "body" else lung_box(case["lungs"])
-        case["frame"] = frame = self.frame(scan, box)
+        case["frame"] = frame = self.frame(case, box)
         masks = [frame.sample(_mask(case, name)) for name in self.masks]
         case[self.key] = torch.stack([*self.channels(frame.sample(scan.hu, limits=LUNG_WINDOW)), *masks])
         if self.label_key in case:
@@ -97,8 +97,8 @@ class CropSlabsd(_Cropd):
         super().__init__(keys, around, masks, label_key)
         self.size, self.slab_mm, self.neighbours = (size[0], size[1]), slab_mm, neighbours
 
-    def frame(self, scan: Scan, box: Box) -> Frame:
-        return Frame.around(scan.grid, box, size=self.size, slab_mm=self.slab_mm)
+    def frame(self, case: Mapping[str, Any], box: Box) -> Frame:
+        return Frame.around(case["scan"].grid, box, size=self.size, slab_mm=self.slab_mm)
 
     def channels(self, slabs: torch.Tensor) -> list[torch.Tensor]:
         steps, at = range(-self.neighbours, self.neighbours + 1), torch.arange(len(slabs))
@@ -110,6 +110,8 @@ class CropVolumed(_Cropd):
 
     Args:
         voxel_mm: the voxels' size for an adult. A child's are smaller, so that its chest looks like an adult's.
+        least_slabs: a shorter volume gets black slabs at the ends where the scan cuts the lungs off. The network then
+            sees a part of the lungs as it did in training, with room for the rest.
 
     The other arguments are those of :class:`CropSlabsd`.
     """
@@ -120,16 +122,23 @@ class CropVolumed(_Cropd):
         *,
         around: Literal["body", "lungs"],
         voxel_mm: float,
+        least_slabs: int = 0,
         masks: Sequence[str] = (),
         label_key: str | None = None,
     ) -> None:
         super().__init__(keys, around, masks, label_key)
-        self.voxel_mm = voxel_mm
+        self.voxel_mm, self.least_slabs = voxel_mm, least_slabs
 
-    def frame(self, scan: Scan, box: Box) -> Frame:
+    def frame(self, case: Mapping[str, Any], box: Box) -> Frame:
+        scan = case["scan"]
         if len(scan.hu) < 2 or not scan.grid.measured:
             raise InputError(f"{scan.name}: is one slice, or has no spacing; give this 3D model a whole scan.")
         body = box if self.around == "body" else body_box(scan.hu)
         depth, width = (scan.grid.widths(axis)[body[axis]].sum() for axis in (1, 2))
         scale = np.clip(max(width, 1.35 * depth) / _SMALL_ADULT_MM, 0.3, 1)
-        return Frame.of_cubes(scan.grid, box, mm=self.voxel_mm * scale)
+        frame = Frame.of_cubes(scan.grid, box, mm=self.voxel_mm * scale)
+        if (room := self.least_slabs - len(frame.weights)) <= 0:
+            return frame
+        bottom, top = (1 + np.count_nonzero(case["lungs"][end]) if "lungs" in case else 1 for end in (0, -1))
+        below = round(room * bottom / (bottom + top))
+        return frame.lengthened(below, room - below)

@@ -1,7 +1,7 @@
 """The part of a scan that a network sees, and the way there and back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -68,11 +68,17 @@ class Frame:
         rows, columns = (max(round(grid.widths(axis)[box[axis]].sum() / mm), 1) for axis in (1, 2))
         return cls.around(grid, box, size=(rows, columns), slab_mm=mm, exact=True)
 
+    def lengthened(self, below: int, above: int) -> "Frame":
+        """With that many black slabs at each end."""
+        return replace(self, weights=np.pad(self.weights, [(below, above), (0, 0)]), places=self.places + below)
+
     def sample(self, upright: np.ndarray, *, limits: tuple[float, float] = (0, 1)) -> torch.Tensor:
         """(slabs, rows, columns) in float32, with ``limits`` mapped to 0..1 and the rest clipped."""
         inside = upright[self.box]
-        slabs = torch.empty(len(self.weights), *self.size)
+        slabs = torch.full((len(self.weights), *self.size), float(limits[0]))
         for slab, weights in zip(slabs, self.weights, strict=True):
+            if not weights.any():
+                continue
             mean = sum(np.float32(weights[z]) * inside[z] for z in np.flatnonzero(weights))
             plane = torch.from_numpy(np.clip(mean, *limits, dtype=np.float32))[None, None]
             slab[:] = F.interpolate(plane, size=self.size, mode="bilinear", antialias=True)[0, 0]
@@ -112,12 +118,12 @@ class Frame:
         )
         for z, place in enumerate(self.places, slices.start):
             pair = slice(int(place), int(np.ceil(place)) + 1)
-            wanted = np.ones(self.size, bool) if where is None else where[pair].numpy().any(axis=0)
+            wanted: np.ndarray = np.ones(self.size, bool) if where is None else where[pair].any(dim=0).numpy()
             if not wanted.any():
                 continue
             (top, fine_rows), (left, fine_columns) = (
-                _reach(down, wanted.any(axis=1)),
-                _reach(across, wanted.any(axis=0)),
+                _reach(down, wanted.max(axis=1)),
+                _reach(across, wanted.max(axis=0)),
             )
             planes = maps[:, pair, top, left]
             plane = torch.lerp(planes[:, 0], planes[:, -1], float(place % 1))

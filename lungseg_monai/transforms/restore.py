@@ -79,8 +79,8 @@ class RestoreChestd(_Restored):
 
     The network's voxels are coarse, so at a lung's edge its probability is the share of the voxel that is lung. There,
     each of the scan's own voxels counts as more lung by as much as it holds more air than the coarse voxel did. In
-    solid lung the two are alike, and the edge stays where the network put it. Aerated slivers, as in the recesses, count
-    as lung on a faint probability, but not the free air of a trachea or a pneumothorax.
+    solid lung the two are alike, and the edge stays where the network put it. Aerated slivers, as in the recesses,
+    count as lung on a faint probability, but not the free air of a trachea or a pneumothorax.
     """
 
     def __init__(self, keys: KeysCollection = "pred", image_key: str = "image") -> None:

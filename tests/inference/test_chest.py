@@ -72,6 +72,13 @@ def test_a_view_of_one_lung_finds_no_other(clear):
     assert not (lungs == 2).any() and dice(lungs == 1, lobes[:, :, :165] > 0) > 0.96
 
 
+@pytest.mark.parametrize("part", [np.s_[:28], np.s_[48:]])
+def test_the_bases_or_the_apices_alone_get_their_own_lobes(clear, segment, part):
+    scan, lobes = clear
+    found = segment(on_grid(scan, scan.hu[part], (3.75, 1.1, 1.1))).maps["lobes"].voxels
+    assert (found == lobes[part])[(found > 0) & (lobes[part] > 0)].mean() > 0.85
+
+
 def test_a_childs_chest_gets_the_same_lungs(clear):
     scan, lobes = clear
     assert dice(lungs_pipeline()(on_grid(scan, scan.hu, (1.9, 0.55, 0.55))).lungs > 0, lobes > 0) > 0.97
