@@ -11,6 +11,7 @@ from scipy import ndimage
 from lungseg_monai.transforms.load import CaseTransform
 
 _WHOLE_SLABS = 8  # in fewer, a lung near the diaphragm may truly be in pieces
+_LEAST_LUNG = 0.01  # of both lungs. Less is a speck on the other lung.
 _WIDE_CONTACT = 0.12  # of a part's surface. True lungs meet only along a narrow line in front of the heart.
 
 
@@ -87,7 +88,8 @@ class CleanChestd(CaseTransform):
             lungs = right + left > 0.5
             islands = _grown(_islands(lungs & (own > other), lungs & (own <= other)), 3) & (own > other)
             own[islands], other[islands] = other[islands], own[islands]
-            elsewhere = own * ~_grown((right + left > 0.5) & (own > other), 3)
+            body = lungs & (own > other)
+            elsewhere = own * ~_grown(body & (body.sum() > _LEAST_LUNG * lungs.sum()), 3)
             own -= elsewhere
             other += elsewhere
         return {**data, self.key: torch.from_numpy(planes)}
