@@ -39,7 +39,8 @@ def score_task(bundle: Bundle, task: tuple, draws: list[list[dict]], queries: li
     for number, query in enumerate(queries):
         truth = relabelled(query, task)[query["box"]]
         for support in supports if truth.any() else []:
-            mask = bundle.run({"image": query["scan"], "lungs": query["found"], "supports": support})["mask"]
+            case = bundle.run({"image": query["scan"], "lungs": query["found"], "supports": support})
+            mask = query["scan"].grid.take(case["mask"], case["scan"].grid)
             for name, values in task[1].items():
                 if figures := overlap(np.isin(mask[query["box"]], values), np.isin(truth, values)):
                     dice[name][number] += [figures["dice"]] if "dice" in figures else []
@@ -71,7 +72,8 @@ def slices(data: Path, root: Path, split: str) -> None:
     queries = list_entries(data / "medseg", "test") if split == "test" else [at for at in known if at not in training]
     for query in queries:
         query["scan"] = read_scan(query["image"])
-        query["found"] = open_bundle("lungs").run({"image": query["scan"]})["mask"]
+        case = open_bundle("lungs").run({"image": query["scan"]})
+        query["found"] = query["scan"].grid.take(case["mask"], case["scan"].grid)
     order = [training[at] for at in np.random.default_rng(0).permutation(len(training))]
 
     def draws(task: tuple, shots: int, most: int) -> list[list[dict]]:

@@ -18,26 +18,29 @@ _OURS = {
         ScoreHandler list_entries with_supports
     """,
     "inference": """
-        FewShotInferer FindLungsd FollowSupportsd LoadSupportsd PairSupportsd SaveFewShot SaveMask ScanEvaluator
-        SaveAnatomy SlabInferer SupportReader VolumeInferer cases_in default_device
+        CheckScand FewShotInferer FindLungsd FollowSupportsd LoadSupportsd PairSupportsd SaveAnatomy SaveFewShot
+        SaveMask SavePose ScanEvaluator SlabInferer SupportReader TurningInferer VolumeInferer VotePosed cases_in
+        default_device
     """,
     "networks": """
-        ChestNet CompactFSSNet DBFNet FSSNet LobesNet ResNetUNet UNetPlusPlus VolumeUNet
+        ChestNet CompactFSSNet DBFNet FSSNet LobesNet PoseNet ResNetUNet UNetPlusPlus VolumeUNet
     """,
     "networks.blocks": """
         AFF CBR FEFP LDC MPP PyConv RR Recombination SAC SSConv SegSE
     """,
     "training": """
         DrawOverlays DrawSampler EpisodeEvaluator EpisodeLoss EpisodeSlices EpisodeTrainer Episodes ExportBundle
-        ForegroundLoss Muon ProgressiveLabels Resume ScanDataset SliceEvaluator SliceTrainer TeacherLabels
-        TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes VolumeLoss join leave rank start_few_shot start_from
+        ForegroundLoss Muon PoseEvaluator ProgressiveLabels Resume ScanDataset SliceEvaluator SliceTrainer
+        TeacherLabels TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes VolumeLoss join leave rank
+        start_few_shot start_from
     """,
     "transforms": """
-        AddEnhancedCopyd CleanLungsd CropSlabsd CropVolumed LoadLabeld LoadScand RandAcquisitionBatchd
-        RandCutMixBatchd RandFillLungBatchd RandGasBatchd RandGasPocketsBatchd RandInPainting RandInPaintingd
-        RandLocalShuffle RandLocalShuffled RandOnChannelsd RandOpacityBatchd RandOutPainting RandOutPaintingd
-        RandPartialViewBatchd RandPleuraBatchd RandRemap RandRemapd RandScannerBatchd RandWarpBatchd RestoreMaskd
-        CleanChestd FillSolidLungd RestoreChestd RestoreLobesd SmoothSlabsd
+        AddEnhancedCopyd CleanChestd CleanLungsd CropCubed CropSlabsd CropVolumed FillSolidLungd LoadLabeld
+        LoadScand RandAcquisitionBatchd RandCutMixBatchd RandFillLungBatchd RandGasBatchd RandGasPocketsBatchd
+        RandInPainting RandInPaintingd RandLocalShuffle RandLocalShuffled RandOnChannelsd RandOpacityBatchd
+        RandOutPainting RandOutPaintingd RandPartialViewBatchd RandPleuraBatchd RandPoseBatchd RandRemap RandRemapd
+        RandScannerBatchd RandTableBatchd RandViewBatchd RandWarpBatchd RestoreChestd RestoreLobesd RestoreMaskd
+        SmoothSlabsd
     """,
 }
 EXPORTS = {package: names.split() for package, names in _OURS.items()}
@@ -57,7 +60,7 @@ TARGETS = {
     *(f"monai.{module}.{name}" for module, names in _MONAI.items() for name in names),
     *(name for names in _MONAI.values() for name in names),
     *("torch.optim.Adam", "torch.optim.AdamW", "torch.optim.SGD", "torch.optim.swa_utils.AveragedModel"),
-    *("torch.utils.data.DataLoader", "torch.utils.tensorboard.SummaryWriter"),
+    *("torch.nn.CrossEntropyLoss", "torch.utils.data.DataLoader", "torch.utils.tensorboard.SummaryWriter"),
 }
 
 LAUNCH = {"_target_": "lungseg_monai.bundle.Launch", "metadata": "@_meta_"}
@@ -104,6 +107,7 @@ FIXED_ARGUMENTS: dict[str, Fixed] = {
     "SaveAnatomy": {"output_dir": ["@output_dir"], "bundle_root": ["@bundle_root"]},
     "SaveFewShot": {"output_dir": ["@output_dir"]},
     "SaveMask": {"output_dir": ["@output_dir"], "name": ["mask", re.compile(r"\w+")]},
+    "SavePose": {"output_dir": ["@output_dir"]},
     "ScanDataset": {"cache_dir": ["@cache_dir"]},
     "ScoreHandler": {"output_dir": ["@output_dir"]},
     "SummaryWriter": {"log_dir": ["$str(@output_dir) + '/logs'"]},

@@ -14,6 +14,7 @@ from lungseg_monai.cohort.edits import voxel_digest
 from lungseg_monai.cohort.job import Compute, Job
 from lungseg_monai.cohort.receipt import MADE, digest
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import Grid
 from lungseg_monai.core.result import LabelMap, ModelInfo, Result
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.reports.visit import visit_of
@@ -57,6 +58,10 @@ class Task:
         """Segment the scan. Returns the call that writes the case, given an empty folder and its name."""
         known = digest([voxel_digest(scan.hu), (np.round(scan.grid.upright_affine, 1) + 0.0).tolist()])
         edits = self.edits if self.drawn_on in (None, known) else {}
+        if self.given or edits:
+            from lungseg_monai.inference.checks import check_scan
+
+            scan = check_scan(scan)  # A mask's sides and lobes are told from where they lie in the patient.
         given = {name: _read(name, path, scan) for name, path in self.given.items() if name not in edits}
         given |= {name: _read_edit(name, edit, scan) for name, edit in edits.items()}
         return partial(_write, job, compute(scan, given) if given else compute(scan), known, edits)
@@ -85,16 +90,17 @@ def _read_edit(name: str, edit: Edit, scan: Scan) -> LabelMap:
 
 def _write(job: Job, result: Result, scan: str, edits: dict[str, Edit], folder: Path, case: str) -> None:
     job.write(result, folder, case)
-    masks = {name: edits[name].record if name in edits else _record(name, found) for name, found in result.maps.items()}
+    grid = result.scan.grid
+    masks = {name: edits[name].record if name in edits else _record(name, at, grid) for name, at in result.maps.items()}
     visit = visit_of(result.scan.headers[0]) if result.scan.headers else None
     made = {"scan": scan, "masks": masks, "visit": visit, "edits": [edit.path.name for edit in edits.values()]}
     (folder / MADE).write_text(json.dumps(made), encoding="ascii")
 
 
-def _record(name: str, found: LabelMap) -> dict[str, Any]:
+def _record(name: str, found: LabelMap, grid: Grid) -> dict[str, Any]:
     others = np.flatnonzero(found.voxels > 1) if name == "infection" else np.zeros(0, int)
     return {
-        "voxels": voxel_digest(found.voxels),
+        "voxels": voxel_digest(grid.as_read().take(found.voxels, grid)),  # as its file will be read back
         "labels": found.labels,
         "model": found.model and asdict(found.model),
         "others": others[:: len(others) // _SAMPLE + 1].tolist(),

@@ -5,13 +5,13 @@ slice). *Upright* is (slice, row, column), running to the patient's head, back a
 axial slice as a radiologist views it. Everything between reading and writing is upright.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from nibabel import orientations
 
-_UPRIGHT = orientations.axcodes2ornt("SPL")
+from lungseg_monai.core.poses import UPRIGHT, between, pose_of, turn
 
 SAME_VOXEL = 0.25
 """Two grids are one if their voxels lie no further apart than this share of a voxel."""
@@ -26,12 +26,17 @@ class Grid:
         offsets: for uneven spacing, each stored slice's distance in mm from the first, along the affine's third
             column. The affine then holds the mean step.
         measured: False where the spacing is unknown, as in a picture.
+        pose: where the stored axes run in the patient (see :mod:`lungseg_monai.core.poses`), if the anatomy
+            contradicts the affine. It decides what is upright; files are still written with the affine.
+        region: the part of the stored array that upright arrays hold, if not all, as for a slice in a screenshot.
     """
 
     shape: tuple[int, int, int]
     affine: np.ndarray
     offsets: np.ndarray | None = None
     measured: bool = True
+    pose: str | None = None
+    region: tuple[slice, slice, slice] | None = None
 
     @classmethod
     def of_picture(cls, *, width: int, height: int) -> "Grid":
@@ -39,16 +44,31 @@ class Grid:
         return cls(shape=(width, height, 1), affine=np.diag([-1.0, -1.0, 1.0, 1.0]), measured=False)
 
     @cached_property
-    def _stored(self) -> np.ndarray:
-        return orientations.io_orientation(self.affine)
+    def stored_pose(self) -> str:
+        return self.pose or pose_of(self.affine)
+
+    def as_read(self) -> "Grid":
+        """The grid as its file gives it."""
+        return replace(self, pose=None, region=None)
 
     def to_upright(self, stored: np.ndarray) -> np.ndarray:
         """A view of a stored array in upright order. Axes after the third stay where they are."""
-        return orientations.apply_orientation(stored, orientations.ornt_transform(self._stored, _UPRIGHT))
+        return turn(stored[self.region or ...], self.stored_pose, UPRIGHT)
 
     def to_stored(self, upright: np.ndarray) -> np.ndarray:
-        """A view of an upright array in stored order. Axes after the third stay where they are."""
-        return orientations.apply_orientation(upright, orientations.ornt_transform(_UPRIGHT, self._stored))
+        """A view of an upright array in stored order or, with a ``region``, a copy that is zero around it."""
+        part = turn(upright, UPRIGHT, self.stored_pose)
+        if self.region is None:
+            return part
+        stored = np.zeros((*self.shape, *part.shape[3:]), part.dtype)
+        stored[self.region] = part
+        return stored
+
+    def take(self, upright: np.ndarray, other: "Grid") -> np.ndarray:
+        """An upright array of another grid of the same file, as an upright array of this one."""
+        if (self.stored_pose, self.region) == (other.stored_pose, other.region):
+            return upright
+        return np.ascontiguousarray(self.to_upright(other.to_stored(upright)))
 
     @property
     def upright_shape(self) -> tuple[int, ...]:
@@ -57,7 +77,10 @@ class Grid:
     @property
     def upright_affine(self) -> np.ndarray:
         """Upright index to RAS millimetres, at the mean step."""
-        return self.affine @ orientations.inv_ornt_aff(orientations.ornt_transform(self._stored, _UPRIGHT), self.shape)
+        held = [range(size)[part] for size, part in zip(self.shape, self.region or [slice(None)] * 3, strict=True)]
+        to_stored = orientations.inv_ornt_aff(between(self.stored_pose, UPRIGHT), [len(at) for at in held])
+        to_stored[:3, 3] += [at.start for at in held]
+        return self.affine @ to_stored
 
     def locate(self, points: np.ndarray) -> np.ndarray:
         """The stored indices, with their fractions, of rows of RAS millimetres."""
@@ -74,11 +97,11 @@ class Grid:
 
     def centres(self, axis: int) -> np.ndarray:
         """Each voxel's distance in mm from the first, along an upright axis."""
-        stored_axis, direction = orientations.ornt_transform(_UPRIGHT, self._stored)[axis].astype(int)
+        stored_axis, direction = between(UPRIGHT, self.stored_pose)[axis]
         if stored_axis == 2 and self.offsets is not None:
             centres = np.asarray(self.offsets, dtype=float)
         else:
-            centres = np.arange(self.shape[stored_axis]) * self._steps[stored_axis]
+            centres = np.arange(self.upright_shape[axis]) * self._steps[stored_axis]
         return centres if direction > 0 else centres[-1] - centres[::-1]
 
     def widths(self, axis: int) -> np.ndarray:
@@ -86,7 +109,7 @@ class Grid:
         centres = self.centres(axis)
         if len(centres) > 1:
             return np.gradient(centres)
-        return self._steps[[int(orientations.ornt_transform(_UPRIGHT, self._stored)[axis, 0])]]
+        return self._steps[[between(UPRIGHT, self.stored_pose)[axis, 0]]]
 
     def slice_ml(self, mask: np.ndarray) -> np.ndarray:
         """The millilitres that an upright boolean mask fills in each slice. Only relative if not ``measured``."""

@@ -1,6 +1,6 @@
 """One checked scan."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -22,6 +22,7 @@ class Scan:
         hu: Hounsfield units as int16, upright (see :mod:`lungseg_monai.core.grid`) and C-contiguous.
         series: what the report says of the source, as JSON values. No patient details.
         headers: for DICOM, the source instances without their pixels, in the order of the stored slices.
+        checked: whether it has been held against its own anatomy, which is done once, before any model sees it.
     """
 
     name: str
@@ -31,3 +32,8 @@ class Scan:
     series: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     headers: tuple["Dataset", ...] = ()
+    checked: bool = False
+
+    def on(self, grid: Grid, *warnings: str) -> "Scan":
+        """The same file, seen through a grid with another ``pose`` or ``region``."""
+        return replace(self, hu=grid.take(self.hu, self.grid), grid=grid, warnings=self.warnings + warnings)

@@ -1,7 +1,8 @@
 """The two sides of a comparison."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,13 @@ class Prediction:
     probabilities: Mapping[str, np.ndarray] | None = None
     lungs: np.ndarray | None = None
     note: str = ""
+
+    def as_read(self, grid: Grid) -> "Prediction":
+        """A prediction for a checked scan with that grid, put back on the scan as its file gives it."""
+        back = partial(grid.as_read().take, other=grid)
+        maps = self.probabilities and {name: back(values) for name, values in self.probabilities.items()}
+        lungs = None if self.lungs is None else back(self.lungs)
+        return replace(self, mask=back(self.mask), probabilities=maps, lungs=lungs)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -50,8 +50,9 @@ class ScoreHandler:
         for case in output if isinstance(output, list) else [output]:
             lungs = case.get("lungs") if self.sheet.whole != "lungs" else None
             maps = probability_maps(case, self.labels) if lungs is not None and "frame" in case else None
-            prediction = Prediction(mask=case["mask"], probabilities=maps, lungs=lungs)
-            self.sheet.add(prediction, read_truth(case, case["scan"], self.labels))
+            scan = case["scan"]
+            prediction = Prediction(mask=case["mask"], probabilities=maps, lungs=lungs).as_read(scan.grid)
+            self.sheet.add(prediction, read_truth(case, scan.on(scan.grid.as_read()), self.labels))
 
     def _finish(self, engine: Engine) -> None:
         scores, notes = self.sheet.scores, self.sheet.notes

@@ -14,6 +14,7 @@ from lungseg_monai.core.scan import Scan
 from lungseg_monai.datasets.layouts import Entry
 from lungseg_monai.evaluation.case import Prediction, read_truth
 from lungseg_monai.evaluation.sheet import ScoreSheet
+from lungseg_monai.inference.checks import check_scan
 from lungseg_monai.inference.segmenter import Segmenter
 from lungseg_monai.scans.masks import read_labels
 from lungseg_monai.scans.read import read_scan
@@ -61,9 +62,11 @@ class ModelPredictions:
     def __call__(self, entry: Entry, scan: Scan) -> Prediction:
         try:
             if self.segmenter is None:
-                return Prediction(mask=self.bundle.run({"image": scan})["mask"])
+                case = self.bundle.run({"image": check_scan(scan)})
+                return Prediction(mask=case["mask"]).as_read(case["scan"].grid)
             result = self.segmenter(scan)
         except InputError as error:  # leaving the case out would flatter the model
             note = f"The model refused {entry['name']}, which counts as an empty mask. {error}"
             return Prediction(mask=np.zeros(scan.hu.shape, np.uint8), note=note)
-        return Prediction(mask=result.infection, probabilities=result.findings.probabilities, lungs=result.lungs)
+        found = Prediction(mask=result.infection, probabilities=result.findings.probabilities, lungs=result.lungs)
+        return found.as_read(result.scan.grid)

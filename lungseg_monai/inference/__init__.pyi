@@ -1,3 +1,4 @@
+from .checks import CheckScand as CheckScand
 from .engine import SaveAnatomy as SaveAnatomy
 from .engine import SaveFewShot as SaveFewShot
 from .engine import SaveMask as SaveMask
@@ -10,6 +11,9 @@ from .pipeline import FindLungsd as FindLungsd
 from .pipeline import Pipeline as Pipeline
 from .pipeline import PredictLabeld as PredictLabeld
 from .pipeline import Stage as Stage
+from .pose_steps import SavePose as SavePose
+from .pose_steps import TurningInferer as TurningInferer
+from .pose_steps import VotePosed as VotePosed
 from .precision import default_device as default_device
 from .segmenter import Segmenter as Segmenter
 from .support_steps import FollowSupportsd as FollowSupportsd

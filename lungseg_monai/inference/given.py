@@ -19,7 +19,7 @@ from lungseg_monai.core.result import (
     LabelMap,
 )
 from lungseg_monai.core.scan import Scan
-from lungseg_monai.inference.plausibility import check_stack, seem_lungs
+from lungseg_monai.inference.plausibility import seem_lungs
 from lungseg_monai.inference.sides import with_lobe_numbers, with_sides
 from lungseg_monai.scans.classes import read_classes
 from lungseg_monai.scans.masks import read_mask, read_segment_names, tells_classes_apart
@@ -61,7 +61,6 @@ def _anatomy(name: str, path: Path, voxels: np.ndarray, values: list[int], scan:
         raise InputError(
             f"{path}: does not lie on the lungs of {scan.name}. Give the mask that was drawn on that scan."
         )
-    check_stack(scan)
     if name == "lobes":
         if (lobes := with_lobe_numbers(voxels, scan, edited=edited)) is None:
             raise InputError(f"{path}: its values do not lie where lobes do. Number them as {_listed(LOBE_LABELS)}.")

@@ -15,8 +15,9 @@ from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import LabelMap, Result
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.inference.agreement import reconcile
+from lungseg_monai.inference.checks import check_case, check_with_maps
 from lungseg_monai.inference.locate import anatomy_stages
-from lungseg_monai.inference.plausibility import check_lungs, check_stack
+from lungseg_monai.inference.plausibility import check_lungs
 from lungseg_monai.inference.uncertainty import probability_maps, with_uncertainty
 from lungseg_monai.transforms.load import CaseTransform
 
@@ -100,8 +101,9 @@ class Pipeline:
         self.stages, self.wanted = stages, wanted
 
     def __call__(self, scan: Scan, given: Mapping[str, LabelMap] | None = None) -> Result:
-        """``given`` maps stand in for their models."""
-        result = reconcile(Result(scan=scan, maps=given or {}))
+        """``given`` maps stand in for their models. The result's own scan is the checked one, which may be turned."""
+        scan, maps = check_with_maps(scan, given or {})
+        result = reconcile(Result(scan=scan, maps=maps))
         if "lungs" in result.maps and not result.lungs.any():
             raise InputError(f"{scan.name}: its lung mask is empty; correct or remove the mask.")
         for stage in self.stages:
@@ -110,7 +112,6 @@ class Pipeline:
                 result = stage(result)
                 if "lungs" in missing:
                     check_lungs(result.scan, result.lungs)
-                    check_stack(result.scan)
                 result = reconcile(result)
         return replace(result, maps={name: result.maps[name] for name in self.wanted if name in result.maps})
 
@@ -121,7 +122,7 @@ def lungs_pipeline(lungs_bundle: str | Path | None = None, device: Device = None
 
 
 class FindLungsd(CaseTransform):
-    """Adds the upright mask of the lungs of ``scan``, unless the case has it already or is marked ``cropped``.
+    """Checks ``scan`` and adds the upright mask of its lungs, if the case lacks it. A ``cropped`` case is left alone.
 
     A pipeline hands each stage the maps that it needs, so there this does nothing. It is for the programs that run one
     bundle's preprocessing and know of no other bundle: MONAI's command line, MONAI Label and MONAI Deploy.
@@ -137,6 +138,7 @@ class FindLungsd(CaseTransform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         if data.get("cropped"):
             return dict(data)
+        data = check_case(data)
         if self.key not in data:
             return {**data, self.key: lungs_pipeline(self.bundle, self.device)(data["scan"]).lungs}
         if not data[self.key].any():
@@ -154,7 +156,8 @@ class PredictLabeld(CaseTransform):
         self.bundle, self.lungs_bundle, self.device = bundle, lungs_bundle, device
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        case = {**data, "image": data["scan"]}
+        case = check_case(data)
+        case["image"] = case["scan"]
         if "lungs" not in case:
             case["lungs"] = open_bundle(self.lungs_bundle or "lungs", self.device).run(case)["mask"]
         return {**case, self.key: open_bundle(self.bundle, self.device).run(case)["mask"]}

@@ -7,6 +7,7 @@ from typing import Any
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import LabelMap, Result
 from lungseg_monai.core.scan import Scan
+from lungseg_monai.inference.checks import check_with_maps
 from lungseg_monai.inference.locate import find_stages
 from lungseg_monai.inference.pipeline import Device, Pipeline, Stage
 from lungseg_monai.inference.supports import Support, class_names
@@ -57,5 +58,6 @@ class Segmenter(Pipeline):
         super().__init__([*(Stage(stage, device) for stage in anatomy), last], wanted)
 
     def __call__(self, scan: Scan, given: Mapping[str, LabelMap] | None = None) -> Result:
+        scan, given = check_with_maps(scan, given or {})
         known = next(({"lungs": support.lungs()} for support in self.supports if support.is_of(scan)), {})
-        return super().__call__(scan, {**known, **(given or {})}).with_warnings(*self.notes)
+        return super().__call__(scan, {**known, **given}).with_warnings(*self.notes)

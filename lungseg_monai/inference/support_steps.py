@@ -12,6 +12,7 @@ from monai.data import MetaTensor
 from torch.nn import functional as F
 
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.inference.checks import check_case
 from lungseg_monai.inference.few_shot_inferer import Guidance
 from lungseg_monai.inference.supports import Shot, Support, SupportReader, class_names, heights
 from lungseg_monai.transforms.load import CaseTransform
@@ -46,12 +47,12 @@ class LoadSupportsd(CaseTransform):
         return [self.reader({"image": image, "mask": mask}) for image, mask in self.pairs]
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        case, scan = dict(data), data["scan"]
+        case, scan = check_case(data), data["scan"]
         entries: Sequence[Entry] = case.get(self.key) or self._defaults
         if not entries:
             raise InputError(f"{scan.name}: has no support; give at least one image with its mask.")
         supports = [at if isinstance(at, Support) else self.reader({"image": scan, **at}) for at in entries]
-        own = [support for support in supports if support.is_of(scan)]
+        own = [support for support in supports if support.is_of(case["scan"])]
         if own and "lungs" not in case:
             case["lungs"] = own[0].lungs().voxels
         return {**case, "supports": supports, "own_supports": own, "classes": class_names(supports)}

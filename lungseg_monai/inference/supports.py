@@ -13,6 +13,7 @@ import torch
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import LUNG_LABELS, LabelMap, ModelInfo
 from lungseg_monai.core.scan import LUNG_WINDOW, Scan
+from lungseg_monai.inference.checks import check_case
 from lungseg_monai.inference.outlines import Outlines, read_outlines
 from lungseg_monai.inference.pipeline import Device, lungs_pipeline
 from lungseg_monai.transforms.crop import lung_box
@@ -91,7 +92,7 @@ class SupportReader:
         self.lungs_bundle, self.device = lungs_bundle, device
 
     def __call__(self, entry: Mapping[str, Any]) -> Support:
-        case = LoadScand()(entry)
+        case = check_case(LoadScand()(entry))
         scan, outlines = case["scan"], read_outlines(case["mask"], case["scan"])
         given = {"lungs": LabelMap(voxels=case["lungs"], labels=LUNG_LABELS, origin="file")} if "lungs" in case else {}
         found = lungs_pipeline(self.lungs_bundle, self.device)(scan, given).maps["lungs"]

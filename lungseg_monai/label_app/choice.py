@@ -14,7 +14,7 @@ _FIRST = ["infection", "lungs"]
 def choose_models(bundles: Sequence[str], studies: Path, *, trust: bool) -> dict[str, dict[str, str]]:
     """The ``source`` and ``trained`` folders of the given bundles, and then of each shipped one that has weights."""
     shipped, models = shipped_names(), {}
-    for given in dict.fromkeys([*bundles, *_FIRST, *shipped]):
+    for given in dict.fromkeys([*bundles, *_FIRST, *(name for name in shipped if name != "pose")]):
         source = find_bundle(given, trust=trust)
         if given not in bundles and not (source / WEIGHTS).is_file():
             continue

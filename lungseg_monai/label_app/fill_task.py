@@ -10,6 +10,7 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.grid import Grid
+from lungseg_monai.inference.checks import check_scan
 from lungseg_monai.label_app.mask_files import temporary_mask
 from lungseg_monai.label_app.segments import segment_names, values_in
 from lungseg_monai.label_app.served import Served
@@ -31,7 +32,7 @@ class FillTask(InferTask):
     def __call__(self, request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         if not request.get("label"):
             raise InputError(f"{self.model.name}: needs outlines; send a label file with a few slices outlined.")
-        scan = self.model.read(request["image"])
+        scan = check_scan(self.model.read(request["image"]))
         shown, outlines = f"The outlines of {scan.name}", read_mask(request["label"], scan)
         allowed = _inside_roi(request.get("roi"), scan.grid)
         present = values_in(outlines)

@@ -8,6 +8,7 @@ from monailabel.interfaces.tasks.batch_infer import BatchInferTask, run_infer_ta
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.inference.checks import check_scan
 from lungseg_monai.label_app.mask_files import temporary_mask
 from lungseg_monai.label_app.served import Served
 from lungseg_monai.label_app.studies import Studies
@@ -26,7 +27,7 @@ class SegmentTask(InferTask):
         return True
 
     def __call__(self, request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        scan, bundle = self.model.read(request["image"]), self.model.open()
+        scan, bundle = check_scan(self.model.read(request["image"])), self.model.open()
         mask = bundle.run({"image": scan})["mask"]
         file = temporary_mask(mask, scan.grid, self.model.labels, request.get("result_extension"))
         about = {"version": bundle.info.version, "sha256": bundle.info.sha256, "warnings": list(scan.warnings)}

@@ -10,6 +10,7 @@ from lungseg_monai.bundle.loaded import Bundle, Case, open_bundle
 from lungseg_monai.bundle.locate import find_bundle, read_metadata
 from lungseg_monai.core.result import INFECTION_LABELS, LOBE_LABELS, LUNG_LABELS
 from lungseg_monai.core.scan import Scan
+from lungseg_monai.inference.checks import check_scan
 from lungseg_monai.scans.names import safe_name
 from lungseg_monai.scans.read import read_scan
 
@@ -67,7 +68,7 @@ class Served:
         return read_scan(path, **self.reading)
 
     def run(self, path: str) -> Case:
-        return self.open().run({"image": self.read(path)})
+        return self.open().run({"image": check_scan(self.read(path))})
 
     def note(self, *parts: str) -> Path:
         """A place for the server's own files about this model, beside the trained bundle and not in it."""

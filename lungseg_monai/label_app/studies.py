@@ -176,8 +176,8 @@ class Studies(LocalDatastore):
             classes = self.classes if tag == FINAL else {tag: self.classes[tag]}
             return split_by_names(label, segment_names(label_info, values_in(label), shown), classes)
         if tag == FINAL:
-            lungs = open_bundle("lungs", self.models[0].device).run({"image": scan})["mask"]
-            tag = tag_by_shape(label, lungs, shown)
+            case = open_bundle("lungs", self.models[0].device).run({"image": scan})
+            tag = tag_by_shape(label, scan.grid.take(case["mask"], case["scan"].grid), shown)
         if stray := values_in(label) - {*self.classes[tag], UNKNOWN_CLASS}:
             raise InputError(
                 f"{shown}: holds the values {sorted(stray)}, but {tag} has {self.classes[tag]}; use those."

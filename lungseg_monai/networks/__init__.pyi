@@ -1,6 +1,7 @@
 from .compact_fss import CompactFSSNet as CompactFSSNet
 from .dbfnet import DBFNet as DBFNet
 from .fss_net import FSSNet as FSSNet
+from .pose_net import PoseNet as PoseNet
 from .resnet_unet import ResNetUNet as ResNetUNet
 from .unet_plus_plus import UNetPlusPlus as UNetPlusPlus
 from .volume_unet import ChestNet as ChestNet

@@ -36,7 +36,12 @@ def read_mask(path: str | Path, scan: Scan, *, segments: Collection[int] | None 
     Args:
         segments: read only these labels. Of a DICOM SEG, this also gives what other segments overlap.
     """
-    file = File(Path(path))
+    grid = scan.grid.as_read()  # A mask has its scan's header, be that right or wrong.
+    as_read = replace(scan, grid=grid, hu=np.broadcast_to(np.int16(0), grid.upright_shape))
+    return scan.grid.take(_read_on(File(Path(path)), as_read, segments), grid)
+
+
+def _read_on(file: File, scan: Scan, segments: Collection[int] | None) -> np.ndarray:
     volume = _read_volume(file)
     if volume is None:
         return read_seg(file, scan, segments)[0]

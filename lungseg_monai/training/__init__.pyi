@@ -12,6 +12,7 @@ from .losses import EpisodeLoss as EpisodeLoss
 from .losses import ForegroundLoss as ForegroundLoss
 from .losses import VolumeLoss as VolumeLoss
 from .muon import Muon as Muon
+from .pose_validation import PoseEvaluator as PoseEvaluator
 from .pseudo_labels import ProgressiveLabels as ProgressiveLabels
 from .pseudo_labels import TeacherLabels as TeacherLabels
 from .ranks import join as join

@@ -92,7 +92,7 @@ class ExportBundle:
         image, pred = formats["inputs"]["image"], formats["outputs"]["pred"]
         if "size" in self.settings:
             image["spatial_shape"] = pred["spatial_shape"] = self.settings["size"]
-        if "supports" not in metadata["needs"]:  # or else its channels do not depend on the data set
+        if "labels" in self.settings and "supports" not in metadata["needs"]:  # its classes are the labels
             pred |= {"num_channels": engine.classes, "channel_def": {"0": "background", **self.settings["labels"]}}
             channels = len(engine.data_loader.dataset[0]["image"])  # type: ignore[union-attr]
             if channels != image["num_channels"]:

@@ -113,6 +113,6 @@ class DrawOverlays:
 
 def _overlay(image: torch.Tensor, probabilities: torch.Tensor) -> torch.Tensor:
     """A row of slices, (3, rows, columns), with each class in its colour."""
-    foreground = probabilities[:, 1:] / 2
+    foreground = torch.nn.functional.interpolate(probabilities[:, 1:], size=image.shape[2:]) / 2
     colours = torch.einsum("bchw,cr->brhw", foreground, _COLOURS[torch.arange(foreground.shape[1]) % len(_COLOURS)])
     return torch.cat(list(image[:, :1] * (1 - foreground.sum(dim=1, keepdim=True)) + colours), dim=2)

@@ -77,7 +77,8 @@ def chest_label(folder: Path, scan: Scan) -> np.ndarray:
         if folder.name in VALIDATION:
             return sides
     else:
-        sides = open_bundle("lungs").run({"image": scan})["mask"]
+        case = open_bundle("lungs").run({"image": scan})
+        sides = scan.grid.take(case["mask"], case["scan"].grid)
     nothing = np.zeros_like(sides)
     lesions, effusion = (
         (given.get("infection", nothing) | given.get("nodules", nothing)) > 0,

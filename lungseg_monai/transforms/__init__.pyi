@@ -5,6 +5,7 @@ from .batch import RandCutMixBatchd as RandCutMixBatchd
 from .batch import RandOnChannelsd as RandOnChannelsd
 from .clean_lungs import CleanChestd as CleanChestd
 from .clean_lungs import CleanLungsd as CleanLungsd
+from .crop import CropCubed as CropCubed
 from .crop import CropSlabsd as CropSlabsd
 from .crop import CropVolumed as CropVolumed
 from .enhanced_copy import AddEnhancedCopy as AddEnhancedCopy
@@ -19,6 +20,9 @@ from .opacity import RandOpacityBatchd as RandOpacityBatchd
 from .out_painting import RandOutPainting as RandOutPainting
 from .out_painting import RandOutPaintingd as RandOutPaintingd
 from .pleura import RandPleuraBatchd as RandPleuraBatchd
+from .posing import RandPoseBatchd as RandPoseBatchd
+from .posing import RandTableBatchd as RandTableBatchd
+from .posing import RandViewBatchd as RandViewBatchd
 from .remap import RandRemap as RandRemap
 from .remap import RandRemapd as RandRemapd
 from .restore import RestoreChestd as RestoreChestd

@@ -142,3 +142,22 @@ class CropVolumed(_Cropd):
         bottom, top = (1 + np.count_nonzero(case["lungs"][end]) if "lungs" in case else 1 for end in (0, -1))
         below = round(room * bottom / (bottom + top))
         return frame.lengthened(below, room - below)
+
+
+class CropCubed(_Cropd):
+    """Stretches the box around the body to a cube of ``size`` voxels a side, whatever the header says of spacing.
+
+    The other arguments are those of :class:`CropSlabsd`.
+    """
+
+    def __init__(self, keys: KeysCollection = "image", *, size: int, label_key: str | None = None) -> None:
+        super().__init__(keys, "body", (), label_key)
+        self.size = size
+
+    def frame(self, case: Mapping[str, Any], box: Box) -> Frame:
+        count = box[0].stop - box[0].start
+        places = (np.arange(count) + 0.5) * self.size / count - 0.5
+        reach = max(self.size / count, 1)
+        weights = (1 - abs(np.subtract.outer(np.arange(self.size), places)) / reach).clip(0)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return Frame(box=box, size=(self.size, self.size), weights=weights, places=places.clip(0, self.size - 1))

@@ -17,7 +17,7 @@ def assert_same(values, affine, path):
 
 def test_each_bundle_with_weights_is_a_model(slicer):
     info = slicer.client.info()
-    assert set(info["models"]) == {"mine", *shipped_names()}
+    assert set(info["models"]) == {"mine", *shipped_names()} - {"pose"}
     assert info["labels"] == ["right lung", "left lung", "ground-glass", "consolidation"]
     assert info["datastore"]["total"] == 4
 

@@ -50,7 +50,7 @@ def upright_grid(shape, **options):
 
 def segmentation(scan=None, *, crop=np.s_[:], **changes):
     hu, lungs, infection = (np.ascontiguousarray(array[crop]) for array in arrays())
-    scan = scan or Scan(name="phantom", kind="volume", hu=hu, grid=upright_grid(hu.shape))
+    scan = scan or Scan(name="phantom", kind="volume", hu=hu, grid=upright_grid(hu.shape), checked=True)
     return result_of(scan, **{"lungs": lungs, "infection": infection} | changes)
 
 

@@ -139,4 +139,5 @@ def test_a_shipped_bundle_packs_and_passes_in_bfloat16_too(name, tmp_path, monke
         monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
         findings.append(dict(verify(tmp_path / "model.zip", device="cpu"))["self-test"])
     print(name, findings)
-    assert all("passed" in finding for finding in findings) and findings[0] != findings[1]
+    assert all("passed" in finding for finding in findings)
+    assert findings[0] != findings[1] or name == "pose"  # which always runs in float32
