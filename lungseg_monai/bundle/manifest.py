@@ -43,7 +43,7 @@ class Manifest:
     Args:
         requires: a version range for each package that running the bundle depends on.
         made_with: those packages' versions where it was packed.
-        lungs_sha256: of the shipped lungs model there.
+        lungs_sha256: of the shipped model that finds the lungs of a scan there.
         files: the SHA-256 of every other file, by its path inside the bundle.
     """
 

@@ -52,7 +52,7 @@ def pack(bundle: str | Path, output: str | Path, *, trust: bool = False) -> Mani
             (draft / CARD).write_text(_brief_card(metadata), encoding="utf-8")
         _drop_file_name(draft / WEIGHTS)
         write_self_test(draft)
-        manifest = Manifest.describe(draft, model_info(find_bundle("lungs")).sha256)
+        manifest = Manifest.describe(draft, model_info(find_bundle("chest")).sha256)
         manifest.save(draft)
         with replacing(output) as partial:
             write_zip(draft, partial)

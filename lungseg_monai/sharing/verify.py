@@ -37,6 +37,6 @@ def verify(bundle: str | Path, *, trust: bool = False, device: str | None = None
             f"until it passes, with another --device or with the versions that packed it: {manifest.made_with}."
         )
     yield "self-test", f"passed on {loaded.parts['device']}: {difference}"
-    if "lungs_bundle" in loaded.parser and model_info(find_bundle("lungs")).sha256 != manifest.lungs_sha256:
+    if "lungs_bundle" in loaded.parser and model_info(find_bundle("chest")).sha256 != manifest.lungs_sha256:
         yield "note", "the lungs model here is not the one that its maker had, so volumes may differ from theirs"
     yield "read", f"{root / CARD} and {root / LICENCE}"
