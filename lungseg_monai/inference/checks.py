@@ -33,7 +33,8 @@ def _check_volume(scan: Scan) -> Scan:
     seen = look_at(scan.hu)
     pose = likeliest_pose(scan, seen)
     upright = turned(scan, pose)
-    check_order(upright if seen.poses[pose] > 0.4 else scan)  # Disorder would explain any doubt about the pose.
+    if scan.kind != "dicom":  # whose slices are sorted by their own positions
+        check_order(upright if seen.poses[pose] > 0.4 else scan)  # Disorder would explain any doubt about the pose.
     check_turn(scan, seen, pose)
     if pose != UPRIGHT:
         seen = look_at(upright.hu)

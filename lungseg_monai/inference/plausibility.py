@@ -6,17 +6,18 @@ from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.scan import Scan
 
 _LEAST_SHARE = 0.005  # of the slice that has most lung
-_AIR_HU = -400
-_LEAST_AERATED = 0.1  # even a white lung is more aerated than this
+_SOME_AIR_HU = -200
+_LEAST_AERATED = 0.05  # of both lungs together. The sickest patient who is alive has more.
 
 
 def seem_lungs(scan: Scan, lungs: np.ndarray) -> bool:
     """False for what is too small or too dense to be lungs, which would otherwise be reported as free of infection."""
     areas = [np.count_nonzero(plane) for plane in lungs]
-    widest = int(np.argmax(areas))
+    filled = np.flatnonzero(areas)
+    sample = filled[:: max(len(filled) // 16, 1)]
     return bool(
-        areas[widest] >= _LEAST_SHARE * lungs[widest].size
-        and (scan.hu[widest][lungs[widest] > 0] < _AIR_HU).mean() >= _LEAST_AERATED
+        max(areas) >= _LEAST_SHARE * lungs[0].size
+        and (scan.hu[sample][lungs[sample] > 0] < _SOME_AIR_HU).mean() >= _LEAST_AERATED
     )
 
 

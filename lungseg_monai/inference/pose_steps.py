@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from ignite.engine import Engine, Events
 from monai.config import KeysCollection
 from monai.inferers import Inferer
 
@@ -54,7 +53,9 @@ class SavePose:
     def __init__(self, output_dir: str) -> None:
         self.output_dir = Path(output_dir)
 
-    def attach(self, engine: Engine) -> None:
+    def attach(self, engine: Any) -> None:
+        from ignite.engine import Events  # Here, so that `lungseg segment` does not wait for it.
+
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._save)
 
     def _save(self, engine: Any) -> None:

@@ -44,6 +44,8 @@ def check_proportions(scan: Scan, seen: Sighting) -> None:
     steps = np.array([scan.grid.widths(axis).mean() for axis in range(3)])
     height, depth, width = sizes = steps * [seen.spread(axis)[1] for axis in range(3)]
     limits, breadth = _limits(scan.grid), max(width, 1.6 * depth)
+    if scan.kind == "dicom" and limits is _ANY:  # A scanner's own spacing is surer than our measure of the lungs.
+        return
     too_large = height > limits.highest or breadth > limits.broadest
     misshapen = not limits.flattest < height / breadth < limits.tallest or breadth < limits.narrowest
     if too_large or (misshapen and seen.is_whole(0, len(scan.hu))):

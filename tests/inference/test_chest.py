@@ -59,6 +59,13 @@ def test_an_opaque_lobe_or_lung_is_found(clear, segment, ill):
     assert opaque[region].mean() > 0.75 and opaque[(lobes > 0) & ~region].mean() < 0.03
 
 
+def test_two_lungs_with_hardly_any_air_are_measured_and_not_refused(clear, segment):
+    scan, lobes = clear
+    dense = np.where(ndimage.binary_dilation(lobes > 0), np.maximum(scan.hu, 0.3 * scan.hu), scan.hu)
+    result = segment(replace(scan, hu=dense.astype(np.int16)))
+    assert dice(result.lungs > 0, lobes > 0) > 0.9 and (result.infection > 0)[lobes > 0].mean() > 0.75
+
+
 def test_a_real_effusion_is_found_and_is_not_lung(data, segment):
     scan = read_scan(data / "chests/plethora-1/image.nii.gz")
     result, truth = segment(scan), read_mask(data / "chests/plethora-1/effusion.nii.gz", scan) > 0

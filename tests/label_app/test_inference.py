@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from lungseg_monai.bundle.locate import shipped_names
+from lungseg_monai.core.result import LOBE_LABELS
 from tests.label_app.serving import upright
 
 SCANS = ["chest", "turned 1.2 é", "other"]
@@ -18,7 +19,14 @@ def assert_same(values, affine, path):
 def test_each_bundle_with_weights_is_a_model(slicer):
     info = slicer.client.info()
     assert set(info["models"]) == {"mine", *shipped_names()} - {"pose"}
-    assert info["labels"] == ["right lung", "left lung", "ground-glass", "consolidation"]
+    assert info["labels"] == [
+        "right lung",
+        "left lung",
+        "effusion",
+        *LOBE_LABELS.values(),
+        "ground-glass",
+        "consolidation",
+    ]
     assert info["datastore"]["total"] == 4
 
 

@@ -24,21 +24,23 @@ def send(slicer, chest, label, **options):
 
 def test_lungs_teach_only_lungs_and_a_later_infection_label_leaves_them(slicer, chest):
     lungs, infection = segments(chest)
-    assert slicer.submit("chest", lungs, chest.scan.grid)["trains"] == ["lungs"]
+    assert slicer.submit("chest", lungs, chest.scan.grid)["trains"] == ["lungs", "chest"]
     refusal = slicer.call("POST", "/train/infection")
     assert refusal.status_code == 400
     assert "has no label to learn from" in refusal.json()["detail"]
 
     trains = slicer.submit("chest", infection, chest.scan.grid)["trains"]
     assert "infection" in trains and "lungs" not in trains
-    np.testing.assert_equal(filed(slicer), {"final-lungs": chest.lungs, "final-infection": chest.infection})
+    anatomy = dict.fromkeys(["final-lungs", "final-chest"], chest.lungs)
+    np.testing.assert_equal(filed(slicer), {**anatomy, "final-infection": chest.infection})
 
 
 def test_infection_leaves_no_holes_in_the_lungs(slicer, chest):
     lungs, infection = segments(chest)
     slicer.submit("turned 1.2 é", lungs | infection, chest.scan.grid)
     whole = np.where(chest.infection > 0, UNKNOWN_CLASS, chest.lungs)
-    np.testing.assert_equal(filed(slicer, "turned 1.2 é"), {"final-lungs": whole, "final-infection": chest.infection})
+    anatomy = dict.fromkeys(["final-lungs", "final-chest"], whole)
+    np.testing.assert_equal(filed(slicer, "turned 1.2 é"), {**anatomy, "final-infection": chest.infection})
 
 
 def test_an_empty_label_is_a_clear_scan(slicer, chest):

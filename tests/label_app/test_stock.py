@@ -8,7 +8,7 @@ from tests.label_app.serving import save, server
 def test_the_stock_app_gives_the_same_masks(chest, tmp_path):
     (tmp_path / "studies").mkdir()
     path = save(tmp_path / "studies" / "turned.nii.gz", chest.scan.hu, chest.scan.grid, order="ILA")
-    names = {"lungs", "infection", "dbfnet"}
+    names = {"lungs", "infection", "dbfnet", "chest", "lobes"}
     with server(path.parent, tmp_path, "--stock") as slicer:
         info = slicer.client.info()
         assert info["name"].startswith("MONAILabel - Zoo/Bundle")
