@@ -49,9 +49,12 @@ def check_with_maps(scan: Scan, maps: Mapping[str, LabelMap]) -> tuple[Scan, dic
 
 
 def check_case(case: Mapping[str, Any]) -> dict[str, Any]:
-    """The case with its ``scan`` checked, and its upright masks still on it. A ``cropped`` case is left as it is."""
+    """The case with its ``scan`` checked, and its upright masks still on it.
+
+    A ``cropped`` case is left as it is, and so is a picture that comes with a mask of its lungs, as in a data set.
+    """
     scan = case["scan"]
-    if scan.checked or case.get("cropped"):
+    if scan.checked or case.get("cropped") or (scan.kind == "picture" and "lungs" in case):
         return dict(case)
     checked = check_scan(scan)
     masks = {

@@ -25,7 +25,7 @@ PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 
 def install(folder):
     """A wheel in a folder of its own. The sources that it was built from are gone afterwards."""
-    for name in ("lungseg_monai", "bundles"):
+    for name in ("lungseg_monai", "bundles", "configs"):
         shutil.copytree(ROOT / name, folder / "source" / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder / "source")
