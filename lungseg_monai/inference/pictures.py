@@ -10,6 +10,7 @@ from lungseg_monai.scans.hounsfield import AIR
 from lungseg_monai.scans.screenshot import without_frame
 
 _RULED_OUT = 0.05
+_CLEAR_LUNG_HU = -850
 _WINDOW_CURE = "say which HU black and white stand for with --window LOW HIGH, or export it in a lung window."
 
 
@@ -69,7 +70,9 @@ def check_picture(scan: Scan) -> Scan:
     if fault:
         raise InputError(f"{scan.name}: is no chest CT in the stated window, as {fault}; {_WINDOW_CURE}")
     if not _is_chest(hu, seen):
-        raise InputError(f"{scan.name}: no lungs were found; give an axial slice of a chest CT.")
+        seen = look_at(np.maximum(scan.hu, _CLEAR_LUNG_HU))  # In a narrow lung window, lungs look like the air outside.
+        if not (seen.sees_lungs and _is_chest(hu, seen)):
+            raise InputError(f"{scan.name}: no lungs were found; give an axial slice of a chest CT.")
     if seen.sees_lungs:
         _check_view(scan.name, hu, seen)
     return scan

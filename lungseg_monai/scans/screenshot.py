@@ -16,8 +16,8 @@ _LEAST_SIDE = 24  # pixels
 _MARGIN = 0.12  # of the body's size
 
 
-def _runs(flags: np.ndarray) -> list[tuple[int, int]]:
-    return list(map(tuple, np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()))
+def _runs(flags: np.ndarray) -> list[list[int]]:
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
 def _area(box: Box) -> int:
@@ -31,7 +31,7 @@ def _blocks(hu: np.ndarray, box: Box) -> Iterator[Box]:
         box = pending.pop()
         for axis in (0, 1):
             start, runs = box[axis].start, _runs(np.ptp(hu[box], axis=1 - axis) > _EVEN_HU)
-            if runs != [(0, box[axis].stop - start)]:
+            if runs != [[0, box[axis].stop - start]]:
                 parts = [slice(start + first, start + last) for first, last in runs if last - first >= _LEAST_SIDE]
                 pending += [(box[0], part) if axis else (part, box[1]) for part in parts]
                 break

@@ -67,6 +67,6 @@ def test_a_framed_slice_gives_the_slices_figure_and_a_mask_of_the_whole_picture(
 
 
 def test_real_slices_and_crops_pass(data):
-    crops = sorted(data.glob("unlabelled/radiopaedia*"))[::60]
+    crops = sorted(data.glob("unlabelled/radiopaedia*"))[::60] + [data / "unlabelled/radiopaedia_36_86526_0-033.jpg"]
     for path in [*(data / f"medseg/images/00{number}.png" for number in (0, 1)), *crops]:
         assert not check_scan(read_scan(path)).warnings, path
