@@ -92,7 +92,10 @@ class _AnySize(nn.Module):
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         slices, rows, columns = image.shape[2:]
         step = self.unet.multiple
-        padded = F.pad(image, [0, -columns % step, 0, -rows % step, 0, -slices % step])
+        # In bfloat16 on a CPU, torch 2.13 gives a kernel a wrong gradient if its input is under three voxels wide.
+        least = 3 * step if self.training else 0
+        right, back, top = [max(-size % step, least - size) for size in (columns, rows, slices)]
+        padded = F.pad(image, [0, right, 0, back, 0, top])
         return self.logits(padded)[:, :, :slices, :rows, :columns]
 
 

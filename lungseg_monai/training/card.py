@@ -3,10 +3,11 @@
 import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from lungseg_monai import __version__
-from lungseg_monai.core.result import ModelInfo
+from lungseg_monai.core.result import LOBE_LABELS, ModelInfo
 from lungseg_monai.datasets.layouts import Entry
 from lungseg_monai.evaluation.summary import FEWEST_PATIENTS, FIGURES
 
@@ -35,20 +36,26 @@ def figures_table(summaries: Mapping[str, Path]) -> str:
 
 
 def verdict(new: Path, old: Path | None = None) -> str:
-    """How the new model's Dice of the whole foreground compares with that of the one it started from, if any."""
+    """How the new model's Dice compares with that of the one it started from, if any."""
     if old is None:
         return ""
-    ours, theirs = (next((row for row in _rows(path) if row["figure"] == "dice"), None) for path in (new, old))
-    if ours is None or theirs is None:
+    ours, theirs = map(_deciding_rows, (new, old))
+    if not (ours and theirs):
         return "The validation labels are empty, so they cannot tell whether this model is better."
-    after, before = (round(float(row["mean"]), 3) for row in (ours, theirs))
+    after, before = (round(fmean(float(row["mean"]) for row in rows), 3) for rows in (ours, theirs))
     word = "WORSE than" if after < before else "better than" if after > before else "the same as"
     text = f"This model scores {word} the one it started from: Dice {after:.3f} against {before:.3f}."
     if after < before:
         text += " Keep the old one, or train with more patients or a lower learning_rate."
-    if int(ours["patients"]) < FEWEST_PATIENTS:
+    if int(ours[0]["patients"]) < FEWEST_PATIENTS:
         text += f" With fewer than {FEWEST_PATIENTS} validation patients, a difference may be chance."
     return text
+
+
+def _deciding_rows(summary: Path) -> list[dict[str, str]]:
+    """The Dice of the whole foreground or, as a lobes model is given that, of each lobe."""
+    rows = [row for row in _rows(summary) if row["figure"] == "dice"]
+    return [row for row in rows if row["label"] in LOBE_LABELS.values()] or rows[:1]
 
 
 def _rows(summary: Path) -> list[dict[str, str]]:
