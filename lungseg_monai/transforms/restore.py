@@ -14,7 +14,7 @@ from lungseg_monai.transforms.painting import blurred
 
 _AIR = 850  # HU between aerated lung and the chest wall
 _AERATED_HU, _FREE_AIR_HU = -500, -850
-_FAINT = 0.012  # the least probability at which an aerated voxel is still lung
+_FAINT = 0.06  # the least probability at which an aerated voxel is still lung
 _MARGIN = 0.2  # by which lung must lead: the network's outlines are a little generous
 
 
@@ -91,7 +91,7 @@ class RestoreChestd(_Restored):
         outside, right, left, effusion = probabilities
         low, high = LUNG_WINDOW
         coarse_hu, lungs = case[self.image_key][0].cpu() * (high - low) + low, right + left
-        gain = (torch.minimum(lungs / 0.03, (1 - lungs) / 0.3)).clamp(0, 1) / _AIR
+        gain = (torch.minimum(lungs / 0.1, (1 - lungs) / 0.3)).clamp(0, 1) / _AIR
         lead = lungs - torch.maximum(outside, effusion) - _MARGIN + 2 * gain * coarse_hu
         maps = [lead, 2 * gain, lungs * (coarse_hu > _FREE_AIR_HU), left - right]
         maps += [effusion - outside] if effusion.any() else []
