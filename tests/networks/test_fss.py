@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from lungseg_monai.training.episode_start import start_few_shot
 from safetensors.torch import save_file
 
 from lungseg_monai.core.errors import InputError
@@ -15,6 +14,7 @@ from lungseg_monai.networks.compact_fss import CompactFSSNet
 from lungseg_monai.networks.fss_net import FSSNet
 from lungseg_monai.networks.res2net import Res2NetEncoder
 from lungseg_monai.networks.resnet_unet import ResNetUNet
+from lungseg_monai.training.start import start_few_shot
 
 BACKBONE = {"widths": [8, 8, 8], "blocks": [1, 1, 1], "decoder": [8, 8, 8]}
 NARROW = {"widths": [8, 8, 8, 8], "blocks": [1, 2, 1, 1], "decoder": [8, 8, 8, 8]}
