@@ -37,7 +37,7 @@ def start_few_shot(network: nn.Module, weights: str | None) -> nn.Module:
     elif not str(weights).endswith(".pt"):
         for name, module in network.named_modules():
             if name.endswith(".encoder"):
-                fill_encoder(module, weights)
+                fill_encoder(module, weights, shared=False)
     elif hasattr(network, "backbone") and "encoder.conv1.weight" in read_tensors(weights):
         start_from(network.get_submodule("backbone"), weights)
     else:
@@ -71,11 +71,15 @@ def _fill_network(network: nn.Module, path: str) -> bool:
     return same_classes
 
 
-def fill_encoder(encoder: nn.Module, name: str) -> None:
-    """Loads ImageNet weights. The input channels share the colours' sum; a narrower encoder takes the first filters."""
+def fill_encoder(encoder: nn.Module, name: str, *, shared: bool = True) -> None:
+    """Loads ImageNet weights. A narrower encoder takes the first filters.
+
+    Neighbouring slabs have the colours' sum ``shared`` among them. A slice and its mask each get all of it.
+    """
     given = _imagenet_weights(name)
     own = encoder.state_dict()
-    given["conv1.weight"] = given["conv1.weight"].sum(dim=1, keepdim=True) / own["conv1.weight"].shape[1]
+    given["conv1.weight"] = given["conv1.weight"].sum(dim=1, keepdim=True)
+    given["conv1.weight"] /= own["conv1.weight"].shape[1] if shared else 1
     for key, values in own.items():
         if key not in given or (key != "conv1.weight" and any(map(int.__lt__, given[key].shape, values.shape))):
             raise InputError(f"{name}: has no weights that fit the encoder's {key}; name a model of the same design.")

@@ -1,10 +1,10 @@
 """Random views and poses of upright chests, from which the `pose` bundle learns which way is up."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
-from monai.transforms import RandomizableTransform
+from monai.transforms import MapTransform, RandomizableTransform
 from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
@@ -20,7 +20,7 @@ def posed(values: torch.Tensor, pose: str, start: str = UPRIGHT) -> torch.Tensor
     return values.movedim((axes - 3).tolist(), [-3, -2, -1]).flip((np.flatnonzero(signs < 0) - 3).tolist())
 
 
-class RandViewBatchd(RandomizableTransform):
+class RandViewBatchd(RandomizableTransform, MapTransform):
     """Stretches a random box of each ``image`` and ``label`` to a cube: the whole body, a part, or a longer scan.
 
     Args:
@@ -28,8 +28,10 @@ class RandViewBatchd(RandomizableTransform):
         degrees: the standard deviation of the body's roll. It is also tilted, by half as much.
     """
 
-    def __init__(self, size: int, degrees: float = 10) -> None:
-        super().__init__()
+    def __init__(self, size: int, degrees: float = 10, keys: Sequence[str] = ("image", "label")) -> None:
+        RandomizableTransform.__init__(self)
+        MapTransform.__init__(self, keys)
+        self.names = [str(key) for key in self.keys]
         self.size, self.degrees = size, degrees
 
     def _draw(self) -> np.ndarray:
@@ -47,13 +49,10 @@ class RandViewBatchd(RandomizableTransform):
         return np.column_stack([Rotation.from_euler("zyx", angles, degrees=True).as_matrix() * half, centre])
 
     def __call__(self, data: Batch) -> dict[str, torch.Tensor]:
-        image = data["image"]
+        image = data[self.names[0]]
         affines = image.new_tensor(np.stack([self._draw() for _ in image]))
         grid = F.affine_grid(affines, [len(image), 1, *[self.size] * 3], align_corners=False)
-        views = {
-            key: F.grid_sample(data[key], grid, padding_mode="border", align_corners=False)
-            for key in ("image", "label")
-        }
+        views = {key: F.grid_sample(data[key], grid, padding_mode="border", align_corners=False) for key in self.names}
         return {**data, **views}
 
 
@@ -70,7 +69,7 @@ class RandTableBatchd(RandPaintBatchd):
         hu.copy_(torch.where(label.sum(0) > 0.05, hu, torch.maximum(hu, table)))
 
 
-class RandPoseBatchd(RandomizableTransform):
+class RandPoseBatchd(RandomizableTransform, MapTransform):
     """Puts upright cubes in random poses. The label becomes a ``PoseNet``'s: the lungs, with the pose as their class.
 
     Args:
@@ -78,8 +77,10 @@ class RandPoseBatchd(RandomizableTransform):
         decoys: the share of those that are replaced by a pattern or a negative, which has no lungs.
     """
 
-    def __init__(self, slices: int = 1, decoys: float = 0.12) -> None:
-        super().__init__()
+    def __init__(self, slices: int = 1, decoys: float = 0.12, keys: Sequence[str] = ("image", "label")) -> None:
+        RandomizableTransform.__init__(self)
+        MapTransform.__init__(self, keys)
+        self.image_key, self.label_key = map(str, self.keys)
         self.slices, self.decoys = slices, decoys
 
     def _slice(self, cube: torch.Tensor) -> torch.Tensor:
@@ -99,9 +100,9 @@ class RandPoseBatchd(RandomizableTransform):
         return self.R.uniform(0, 0.3) + self.R.uniform(0.5, 0.7) * shapes
 
     def __call__(self, data: Batch) -> dict[str, torch.Tensor]:
-        whole = torch.cat([data["image"], data["label"].sum(1, keepdim=True).clamp(max=1)], dim=1)
+        whole = torch.cat([data[self.image_key], data[self.label_key].sum(1, keepdim=True).clamp(max=1)], dim=1)
         cubes = [*whole, *(self._slice(cube) for cube in whole for _ in range(self.slices))]
         poses = self.R.randint(len(POSES), size=len(cubes))
         image, lungs = torch.stack([posed(cube, POSES[at]) for cube, at in zip(cubes, poses, strict=True)]).split(1, 1)
         classes = F.one_hot(torch.as_tensor(poses, device=image.device).long(), len(POSES) + 2)  # a soft label's
-        return {**data, "image": image, "label": F.avg_pool3d(lungs, 4) * classes[..., None, None, None]}
+        return {**data, self.image_key: image, self.label_key: F.avg_pool3d(lungs, 4) * classes[..., None, None, None]}
