@@ -16,7 +16,8 @@ _ENOUGH = (80, 120, 120)  # voxels along each axis; the network sees fewer
 _FAINT = 0.15  # a share of lung that is only noise
 _AERATED = 0.65  # -275 HU, in the lung window
 _TAPERED = 0.45  # the most that a scan's end holds of whole lungs, as a share of their widest layer
-_FILLS = 0.17  # the lungs' standard deviation along an axis that they fill, as a share of its length
+_MAIN = 0.25  # a layer with less of the widest layer's lung may hold only gas in the bowel
+_FILLS = 0.15  # the lungs' standard deviation along an axis that they fill, as a share of its length
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,9 +52,11 @@ class Sighting:
         ends = [share for share, is_end in ((shares[0], edges[0] < 1), (shares[-1], edges[-1] > size - 1)) if is_end]
         return max(ends, default=0) < _TAPERED * shares.max()
 
-    def spread(self, axis: int) -> tuple[float, float]:
-        """The lungs' centre and standard deviation along an axis, in voxels."""
+    def spread(self, axis: int, least: float = 0) -> tuple[float, float]:
+        """The lungs' centre and standard deviation in voxels, over the layers with ``least`` of the widest's lung."""
         edges, shares = self.edges[axis], self.profile(axis)
+        shares = shares * (shares >= least * shares.max())
+        shares /= shares.sum()
         middles, cell = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
         centre = shares @ middles
         return centre, np.sqrt(max(shares @ (middles - centre) ** 2 - cell**2 / 12, cell**2 / 12))
@@ -84,11 +87,12 @@ def look_at(hu: np.ndarray) -> Sighting:
     """It depends on no spacing. Where the lungs are a small part of a long scan, it looks again, more closely."""
     box = [slice(0, size) for size in hu.shape]
     first = _look_into(hu, box)
-    if not first.sees_lungs:
+    if not first.sees_lungs or min(hu.shape) == 1:
         return first
-    axis = min(range(3), key=lambda axis: first.spread(axis)[1] / np.ptp(first.edges[axis]))
-    (centre, deviation), size = first.spread(axis), hu.shape[axis]
-    if deviation > _FILLS * np.ptp(first.edges[axis]) or size < 20:
+    axis = min(range(3), key=lambda axis: first.spread(axis, _MAIN)[1] / np.ptp(first.edges[axis]))
+    (centre, deviation), size = first.spread(axis, _MAIN), hu.shape[axis]
+    if deviation > _FILLS * np.ptp(first.edges[axis]) or size < 20 or not first.is_whole(axis, size):
         return first
-    box[axis] = slice(max(int(centre - 3.2 * deviation), 0), min(int(centre + 3.2 * deviation) + 1, size))
+    reach = 2.5 * deviation + np.diff(first.edges[axis])[0]
+    box[axis] = slice(max(int(centre - reach), 0), min(int(centre + reach) + 1, size))
     return _look_into(hu, box)

@@ -92,6 +92,12 @@ def test_ill_chests_and_unusual_views_are_left_as_they_are(chest):
         assert checked.hu is other.hu and ("prone" in name or not checked.warnings), name
 
 
+def test_gas_far_below_the_lungs_of_a_long_scan_does_not_make_them_too_tall(data):
+    full = read_scan(data / "dicom/covid-negative")
+    scan = anatomy.views(anatomy.scan_from(full.hu[:, ::3, ::3], anatomy.steps_of(full) * [1, 3, 3]))["a long scan"]
+    assert check_scan(scan).hu is scan.hu
+
+
 def test_every_route_gives_the_right_mask_with_the_files_own_header(files, tmp_path):
     right, wrong = (nibabel.load(files / f"{name}-image.nii") for name in ("right", "wrong"))
     expected, found = lungseg_monai.segment_image(right), lungseg_monai.segment_image(wrong)
