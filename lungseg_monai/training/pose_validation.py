@@ -25,7 +25,7 @@ class PoseEvaluator(SupervisedEvaluator):
         val_data_loader: DataLoader,
         network: nn.Module,
         size: int,
-        val_handlers: Sequence | None = None,
+        val_handlers: Sequence = (),
     ) -> None:
         metrics: dict[str, Any] = {"val_accuracy": Accuracy(lambda out: (out["pred"], out["label"]))}
         super().__init__(torch.device(device), val_data_loader, network, key_val_metric=metrics, decollate=False)
