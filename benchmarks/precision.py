@@ -13,9 +13,11 @@ from lungseg_monai.scans.read import read_scan
 
 if __name__ == "__main__":
     plain = {"_target_": "SliceInferer", "roi_size": "@size"}
-    lungs, infection = (Bundle(find_bundle(name), "cpu", inferer=plain) for name in ("lungs", "infection"))
+    chest = Bundle(find_bundle("chest"), "cpu", amp=False)
+    infection = Bundle(find_bundle("infection"), "cpu", inferer=plain)
     for path in sys.argv[1:]:
         scan = read_scan(path)
-        quick, slow = Segmenter()(scan), infection.run({"image": scan, "lungs": lungs.run({"image": scan})["mask"]})
+        lungs = chest.run({"image": scan})["mask"] % 3  # without the effusion
+        quick, slow = Segmenter()(scan), infection.run({"image": scan, "lungs": lungs})
         pairs = {"lungs": (quick.lungs, slow["lungs"]), "infection": (quick.infection, slow["mask"])}
         print(path, *(f"{name} {overlap(a > 0, b > 0)['dice']:.4f}" for name, (a, b) in pairs.items()))

@@ -20,7 +20,7 @@ def main(folder: str, split: str, bundle: str = "infection") -> None:
     segmenter, rows = Segmenter(bundle, uncertainty=True), defaultdict(list)
     for entry in list_entries(Path(folder), split, "labels"):
         scan = read_scan(entry["image"], window=entry.get("window"))
-        result, label = segmenter(scan), read_truth(entry, scan, segmenter.bundle.labels).label
+        result, label = segmenter(scan), read_truth(entry, scan, segmenter.stages[-1].bundle.labels).label
         classes = {} if UNKNOWN_CLASS in label else {name: [value] for value, name in result.findings.labels.items()}
         for name, values in {"infection": [*result.findings.labels, UNKNOWN_CLASS], **classes}.items():
             if true := scan.grid.slice_ml(np.isin(label, values)).sum():
