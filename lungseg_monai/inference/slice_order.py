@@ -50,7 +50,7 @@ def _is_paired(distances: np.ndarray) -> bool:
     """Whether the slices come in pairs of near twins. Exact twins may be one scan, resampled."""
     steps = distances.diagonal(1)
     within, between = sorted(np.median(steps[first::2]) for first in (0, 1))
-    return len(steps) > 16 and np.mean(steps < 1e-4) < 0.2 and within < between / 2
+    return bool(len(steps) > 16 and np.mean(steps < 1e-4) < 0.2 and within < between / 2)
 
 
 def _repeats(thumbnails: np.ndarray, distances: np.ndarray) -> bool:
