@@ -1,4 +1,5 @@
 import logging
+import logging
 import os
 import runpy
 import sys
@@ -38,6 +39,16 @@ def monai_bundle(monkeypatch, tmp_path):
     for logger, level, handlers in loggers:  # logging.conf has replaced them
         logger.setLevel(level)
         logger.handlers = handlers
+
+
+@pytest.fixture(autouse=True)
+def own_logging():
+    """A command that runs in this process sets up logging, which must not outlast its test."""
+    logger = logging.getLogger("lungseg_monai")
+    level, handlers = logger.level, list(logger.handlers)
+    yield
+    logger.setLevel(level)
+    logger.handlers = handlers
 
 
 def pytest_runtest_setup(item):
