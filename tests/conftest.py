@@ -1,5 +1,4 @@
 import logging
-import logging
 import os
 import runpy
 import sys
