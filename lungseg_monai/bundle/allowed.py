@@ -23,7 +23,7 @@ _OURS = {
         default_device
     """,
     "networks": """
-        ChestNet CompactFSSNet DBFNet FSSNet LobesNet PoseNet ResNetUNet UNetPlusPlus VolumeUNet
+        ChestNet CompactFSSNet ConvNeXtUNet DBFNet FSSNet LobesNet PoseNet ResNetUNet UNetPlusPlus VolumeUNet
     """,
     "networks.blocks": """
         AFF CBR FEFP LDC MPP PyConv RR Recombination SAC SSConv SegSE

@@ -1,4 +1,5 @@
 from .compact_fss import CompactFSSNet as CompactFSSNet
+from .convnext_unet import ConvNeXtUNet as ConvNeXtUNet
 from .dbfnet import DBFNet as DBFNet
 from .fss_net import FSSNet as FSSNet
 from .pose_net import PoseNet as PoseNet

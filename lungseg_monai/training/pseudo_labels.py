@@ -48,22 +48,30 @@ class TeacherLabels(PseudoLabels):
     """Weak-to-strong consistency: a teacher labels the weak view of ``count`` slices, and the student sees the strong.
 
     Args:
-        teacher: a trained network. Without one, the teacher is the running average of the student (a mean teacher).
+        teacher: a trained network, or several, whose logits are averaged. Without one, the teacher is the running
+            average of the student (a mean teacher).
         temperature: under 1, it sharpens the teacher's labels.
     """
 
     def __init__(
-        self, dataset: Any, count: int, start: float = 0.25, teacher: nn.Module | None = None, temperature: float = 0.5
+        self,
+        dataset: Any,
+        count: int,
+        start: float = 0.25,
+        teacher: nn.Module | list[nn.Module] | None = None,
+        temperature: float = 0.5,
     ) -> None:
         super().__init__(dataset, start)
-        self.count, self.teacher, self.temperature = count, teacher, temperature
+        self.count, self.temperature = count, temperature
+        self.teachers = [teacher] if isinstance(teacher, nn.Module) else teacher or []
 
     def extend(self, batch: Batch, trainer: SliceTrainer, random: np.random.Generator) -> Batch:
         if trainer.state.progress < self.start:
             return batch
         drawn = trainer.prepare(_batch([self.dataset[self.dataset.draw(random)] for _ in range(self.count)]))
-        teacher = trainer.average if self.teacher is None else self.teacher.to(trainer.state.device).eval()
-        drawn["label"] = targets.predicted_label(trainer.predict(teacher, drawn["image"]), self.temperature)
+        teachers = [teacher.to(trainer.state.device).eval() for teacher in self.teachers] or [trainer.average]
+        logits = torch.stack([trainer.predict(teacher, drawn["image"]) for teacher in teachers]).mean(dim=0)
+        drawn["label"] = targets.predicted_label(logits, self.temperature)
         return _join(batch, drawn)
 
 

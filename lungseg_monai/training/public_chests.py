@@ -3,10 +3,14 @@
     python -m lungseg_monai.training.public_chests chest ../shared/data data
     python -m lungseg_monai.training.public_chests lobes ../shared/data data
 
+The second command needs the first, and also writes the data set of `pose`.
+
 Most of these scans have no lung mask, so the `lungs` bundle labels them, and their masks are model-labelled.
 """
 
 import json
+from concurrent.futures import ProcessPoolExecutor
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +24,7 @@ from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.masks import IGNORED, read_mask
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.training.lung_phantoms import lung_phantom
-from lungseg_monai.training.public_data import Case, split_sides
+from lungseg_monai.training.public_data import Case, by_patient, split_sides, write_listing
 
 VALIDATION = {"lidc-9", "lidc-940", "lctsc-3", "radiopaedia-1", "coronacases-9", "plethora-1"}
 _WEIGHTS = {"plethora": 2.5, "radiopaedia": 0.6}  # effusion is rare, and these densities are only estimated
@@ -28,6 +32,7 @@ _EFFUSION = 3
 _AERATED_HU = -500
 _SIDE_OF_LOBE = np.array([0, 1, 1, 1, 2, 2], np.uint8)
 _SHAPE_MM = 2.5
+_SHAPES_FOR_POSE = 0.4  # against the real scans, which are too few to show how right and left differ
 
 
 def _save(path: Path, stored: np.ndarray, affine: np.ndarray) -> Path:
@@ -98,12 +103,11 @@ def chest_label(folder: Path, scan: Scan) -> np.ndarray:
     return label
 
 
-def _write_listing(folder: Path, cases: list[Case]) -> None:
-    sections = {
+def _sections(cases: list[Case]) -> dict[str, list[Case]]:
+    return {
         "training": [case for case in cases if case["patient"] not in VALIDATION],
         "validation": [case for case in cases if case["patient"] in VALIDATION],
     }
-    (folder / "dataset.json").write_text(json.dumps(sections, default=str, indent=1), encoding="utf-8")
 
 
 def write_chest(source: str, output: str) -> None:
@@ -113,22 +117,35 @@ def write_chest(source: str, output: str) -> None:
         scan = read_scan(folder / "image.nii.gz")
         stored = scan.grid.to_stored(chest_label(folder, scan))
         label = _save(target / "labels" / f"{folder.name}.nii.gz", stored, scan.grid.affine)
+        _save(target / "lungs" / label.name, stored * (stored < _EFFUSION), scan.grid.affine)
         weight = _WEIGHTS.get(folder.name.partition("-")[0], 1.0)
         cases.append({"image": folder / "image.nii.gz", "label": label, "patient": folder.name, "weight": weight})
-    _write_listing(target, cases)
+    write_listing(target, _sections(cases))
+
+
+def _phantom(path: Path, target: Path, seed: int) -> Case | None:
+    """None for a patient who lacks a lobe."""
+    shape: Any = nibabel.load(path)
+    lobes = np.pad(np.asarray(shape.dataobj, np.uint8), 3)
+    if not np.bincount(lobes.ravel(), minlength=6).all():
+        return None
+    parts = {"image": lung_phantom(lobes.T, _SHAPE_MM, seed).T, "label": lobes, "lungs": _SIDE_OF_LOBE[lobes]}
+    files = {key: _save(target / key / path.name, voxels, shape.affine) for key, voxels in parts.items()}
+    return {**files, "patient": path.name.partition(".")[0]}
 
 
 def write_lobes(source: str, output: str) -> None:
-    """A made-up scan for each public set of lobes, and the two real scans that have lobes, for validation."""
-    root, target, cases = Path(source).resolve(), Path(output).resolve() / "lobes", []
-    for seed, path in enumerate(sorted(root.glob("lobes/*.nii.gz"))):
-        shape: Any = nibabel.load(path)
-        lobes = np.pad(np.asarray(shape.dataobj, np.uint8), 3)
-        if not np.bincount(lobes.ravel(), minlength=6).all():
-            continue
-        parts = {"image": lung_phantom(lobes.T, _SHAPE_MM, seed).T, "label": lobes, "lungs": _SIDE_OF_LOBE[lobes]}
-        files = {key: _save(target / key / path.name, voxels, shape.affine) for key, voxels in parts.items()}
-        cases.append({**files, "patient": path.name.partition(".")[0]})
+    """A made-up scan for each public set of lobes, and the two real scans that have lobes, for validation.
+
+    The training scans of ``chest`` are its unlabelled ones. `pose` learns from those and from the made-up scans.
+    """
+    root, data = Path(source).resolve(), Path(output).resolve()
+    target, chests = data / "lobes", json.loads((data / "chest" / "dataset.json").read_bytes())
+    with ProcessPoolExecutor() as pool:
+        cases = list(filter(None, pool.map(_phantom, sorted(root.glob("lobes/*.nii.gz")), repeat(target), count())))
+    shapes = [{"image": case["image"], "label": case["lungs"], "patient": case["patient"]} for case in cases]
+    weight = _SHAPES_FOR_POSE * sum(case["weight"] for case in chests["training"])
+    write_listing(data / "pose", chests | {"training": chests["training"] + by_patient(shapes, weight)})
     for path in sorted(root.glob("chests/*/lobes.nii.gz")):
         real: Any = nibabel.load(path)
         sides = _SIDE_OF_LOBE[np.asarray(real.dataobj, np.uint8)]
@@ -136,7 +153,12 @@ def write_lobes(source: str, output: str) -> None:
         cases.append(
             {"image": path.with_name("image.nii.gz"), "label": path, "lungs": lungs, "patient": path.parent.name}
         )
-    _write_listing(target, cases)
+    unlabelled = [
+        {"image": case["image"], "lungs": data / "chest" / "lungs" / Path(case["label"]).name, "patient": patient}
+        for case in chests["training"]
+        if not (patient := case["patient"]).startswith("radiopaedia")  # their slices are too thick for fissures
+    ]
+    write_listing(target, _sections(cases) | {"unlabelled": unlabelled})
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from monai.transforms import Compose
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.parallel import DistributedDataParallel
-from torch.optim.swa_utils import AveragedModel
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
 
 from lungseg_monai.core.errors import InputError, exits_in_one_line
@@ -236,9 +236,8 @@ class EpisodeTrainer(SliceTrainer):
 def _running_average(decay: float) -> Callable:
     def update(averaged: Sequence[torch.Tensor], latest: Sequence[torch.Tensor], count: torch.Tensor) -> None:
         # The average looks back over at most a tenth of the steps so far, so that short runs are not held back.
-        weight = max(1 - decay, 10 / (10 + int(count)))
-        for kept, new in zip(averaged, latest, strict=True):
-            kept.lerp_(new, weight) if kept.is_floating_point() else kept.copy_(new)
+        kept = min(decay, 1 - 10 / (10 + int(count))) if averaged[0].is_floating_point() else 0
+        get_ema_multi_avg_fn(kept)(averaged, latest, count)
 
     return update
 

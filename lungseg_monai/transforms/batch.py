@@ -1,13 +1,24 @@
 """The base of the random transforms of a batch, and two that only move its samples' parts about."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform, RandomizableTransform
 
 Batch = dict[Hashable, Any]
+
+
+def beside(like: torch.Tensor, values: np.ndarray) -> torch.Tensor:
+    """``values`` with the type and device of ``like``. Unlike ``new_tensor``, it does not wait for a GPU's queue."""
+    return torch.as_tensor(values, dtype=like.dtype).to(like.device, non_blocking=True)
+
+
+def noise(random: np.random.RandomState, shape: Sequence[int], device: torch.device) -> torch.Tensor:
+    """Standard normal noise that depends on ``random`` alone, and is made on the device."""
+    return torch.randn(*shape, generator=torch.Generator(device).manual_seed(int(random.randint(2**31))), device=device)
 
 
 class RandBatchd(RandomizableTransform, MapTransform):

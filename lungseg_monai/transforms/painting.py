@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional as F
 
 from lungseg_monai.core.scan import LUNG_WINDOW
-from lungseg_monai.transforms.batch import RandBatchd
+from lungseg_monai.transforms.batch import RandBatchd, noise
 
 _LINEAR = {2: "bilinear", 3: "trilinear"}
 
@@ -60,10 +60,9 @@ def highest(potential: torch.Tensor, inside: torch.Tensor, share: float) -> torc
 
 def grain(random: np.random.RandomState, like: torch.Tensor, cell: float = 1) -> torch.Tensor:
     """Noise with a standard deviation of about 1 that changes over ``cell`` voxels."""
-    generator = torch.Generator(like.device).manual_seed(int(random.randint(2**31)))
     if cell <= 1:
-        return torch.randn(like.shape, generator=generator, device=like.device)
-    coarse = torch.randn([int(size / cell) + 2 for size in like.shape], generator=generator, device=like.device)
+        return noise(random, like.shape, like.device)
+    coarse = noise(random, [int(size / cell) + 2 for size in like.shape], like.device)
     return resized(coarse, like.shape) * 1.22**like.ndim
 
 

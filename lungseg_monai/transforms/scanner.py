@@ -7,7 +7,7 @@ import torch
 from monai.config import KeysCollection
 from torch.nn import functional as F
 
-from lungseg_monai.transforms.batch import Batch, RandBatchd
+from lungseg_monai.transforms.batch import Batch, RandBatchd, beside, noise
 
 
 def blur(image: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
@@ -51,14 +51,14 @@ class RandScannerBatchd(RandBatchd):
         shape = (len(image), 1, 1, 1)
 
         def draw(low: float, high: float, prob: float = 1.0) -> torch.Tensor:
-            return image.new_tensor(self.R.uniform(low, high, shape) * (self.R.rand(*shape) < prob))
+            return beside(image, self.R.uniform(low, high, shape) * (self.R.rand(*shape) < prob))
 
         ghost = image.roll(self.R.randint(-3, 4, 2).tolist(), dims=(2, 3))
         image = torch.lerp(image, ghost, draw(0.1, 0.5, self.prob / 2))
         image = torch.lerp(image, blur(image, draw(0.7, 1.4)), draw(-1.3, 1.0, 2 * self.prob).clamp(max=0.7) / 0.7)
         depth = torch.linspace(0, 1, image.shape[2], device=image.device)[:, None] ** 2
         image = image + draw(0, self.haze, self.prob) * depth * ((0.8 - image) / 0.55).clamp(0, 1)
-        grain = image.new_tensor(self.R.standard_normal(image.shape))
+        grain = noise(self.R, image.shape, image.device)
         grain = blur(grain, draw(0.3, 0.9))
         image = image + grain / grain.std(dim=(2, 3), keepdim=True) * draw(0, self.noise, self.prob)
         image = image.clamp(0, 1) ** draw(-2.5 * self.contrast, 2.5 * self.contrast).exp()

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.nn import functional as F
 
-from lungseg_monai.transforms.batch import Batch, RandBatchd
+from lungseg_monai.transforms.batch import Batch, RandBatchd, beside
 
 _TISSUE = 0.7
 _AIR = 0.17
@@ -34,14 +34,14 @@ class RandFillLungBatchd(_RandPaintSlicesd):
         count = len(image)
 
         def field(cells: int) -> torch.Tensor:
-            coarse = image.new_tensor(self.R.randn(count, 1, cells, cells))
+            coarse = beside(image, self.R.randn(count, 1, cells, cells))
             return F.interpolate(coarse, size=image.shape[2:], mode="bilinear")
 
         # The mask is widened so that no dark rim is left to give the lung's edge away.
         lungs = F.max_pool2d(lungs, 3, stride=1, padding=1)
-        chosen = image.new_tensor(self.R.rand(count, 1, 1, 1) < self.prob)
+        chosen = beside(image, self.R.rand(count, 1, 1, 1) < self.prob)
         patches = torch.sigmoid(5 * (field(7) + 0.35 * field(28) - 0.4)) * lungs * chosen
-        density = image.new_tensor(self.R.triangular(0.5, 0.85, 0.87, (count, 1, 1, 1))) + 0.025 * field(70)
+        density = beside(image, self.R.triangular(0.5, 0.85, 0.87, (count, 1, 1, 1))) + 0.025 * field(70)
         return torch.lerp(image, torch.maximum(image, density), patches)
 
 
@@ -53,7 +53,7 @@ class RandGasBatchd(_RandPaintSlicesd):
         solid = F.avg_pool2d(image * (1 - lungs), 2) > _TISSUE
         deep = F.avg_pool2d(solid.float(), _LEAST_DEPTH, stride=1, padding=_LEAST_DEPTH // 2) ** 6
         cells = self.R.randint(5, 14)
-        field = F.interpolate(image.new_tensor(self.R.randn(count, 1, cells, cells)), size=size, mode="bicubic")
+        field = F.interpolate(beside(image, self.R.randn(count, 1, cells, cells)), size=size, mode="bicubic")
         pockets = torch.sigmoid(25 * (field.clamp(max=1.5) * F.interpolate(deep, size=size, mode="bilinear") - 0.75))
-        chosen = image.new_tensor(self.R.rand(count, 1, 1, 1) < self.prob)
+        chosen = beside(image, self.R.rand(count, 1, 1, 1) < self.prob)
         return torch.lerp(image, torch.full_like(image, _AIR), pockets * chosen)

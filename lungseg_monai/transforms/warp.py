@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
-from lungseg_monai.transforms.batch import Batch, RandBatchd
+from lungseg_monai.transforms.batch import Batch, RandBatchd, beside
 
 
 class RandWarpBatchd(RandBatchd):
@@ -68,11 +68,12 @@ class RandWarpBatchd(RandBatchd):
         batch = dict(data)
         image = batch[self.keys[0]]
         affine, coarse, mirrored = self._draw(len(image), np.array(image.shape[:1:-1]))
-        grid = F.affine_grid(image.new_tensor(affine), [len(image), 1, *self.patch], align_corners=False)
+        grid = F.affine_grid(beside(image, affine), [len(image), 1, *self.patch], align_corners=False)
         smoothly = "bicubic" if len(self.patch) == 2 else "trilinear"
-        grid += F.interpolate(image.new_tensor(coarse), size=self.patch, mode=smoothly).movedim(1, -1)
+        grid += F.interpolate(beside(image, coarse), size=self.patch, mode=smoothly).movedim(1, -1)
         for key in self.key_iterator(data):
             batch[key] = F.grid_sample(batch[key], grid, align_corners=False)
             if self.mirror_swaps and key != self.keys[0]:
-                batch[key][mirrored, :2] = batch[key][mirrored, :2].flip(1)
+                lungs = batch[key][:, :2]
+                lungs.copy_(lungs.lerp(lungs.flip(1), beside(lungs, mirrored).view(-1, *[1] * (lungs.ndim - 1))))
         return batch
