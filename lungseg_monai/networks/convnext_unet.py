@@ -16,13 +16,13 @@ class _ChannelNorm(nn.LayerNorm):
 
 
 class _Block(nn.Module):
-    def __init__(self, width: int, drop_path: float) -> None:
+    def __init__(self, width: int, skip_rate: float) -> None:
         super().__init__()
         self.conv_dw = nn.Conv2d(width, width, 7, padding=3, groups=width)
         self.norm = nn.LayerNorm(width, eps=1e-6)
         self.mlp = nn.ModuleDict({"fc1": nn.Linear(width, 4 * width), "fc2": nn.Linear(4 * width, width)})
         self.gamma = nn.Parameter(torch.full([width], 1e-6))
-        self.drop = DropPath(drop_path)
+        self.drop = DropPath(skip_rate)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         wide = F.gelu(self.mlp["fc1"](self.norm(self.conv_dw(x).movedim(1, -1))))
@@ -32,10 +32,10 @@ class _Block(nn.Module):
 class ConvNeXtEncoder(nn.Module):
     """Its weights have the names that timm gives them."""
 
-    def __init__(self, in_channels: int, widths: Sequence[int], blocks: Sequence[int], drop_path: float) -> None:
+    def __init__(self, in_channels: int, widths: Sequence[int], blocks: Sequence[int], skip_rate: float) -> None:
         super().__init__()
         self.stem = nn.Sequential(nn.Conv2d(in_channels, widths[0], 4, stride=4), _ChannelNorm(widths[0], eps=1e-6))
-        rates = iter(torch.linspace(0, drop_path, sum(blocks)).tolist())
+        rates = iter(torch.linspace(0, skip_rate, sum(blocks)).tolist())
         self.stages = nn.ModuleList()
         for finer, width, count in zip([0, *widths], widths, blocks, strict=False):
             stage = nn.Sequential()
@@ -58,7 +58,7 @@ class ConvNeXtUNet(nn.Module):
     Args:
         decoder: the channels of each decoder block, coarsest first. The last works at half the input's size.
         magnify: the encoder sees the input this much larger, since its first layer takes 4 × 4 pixels as one.
-        drop_path: the chance that training skips the last block of the encoder. It is less for earlier ones.
+        skip_rate: the chance that training skips the last block of the encoder. It is less for earlier ones.
     """
 
     def __init__(
@@ -69,11 +69,11 @@ class ConvNeXtUNet(nn.Module):
         blocks: Sequence[int] = (3, 3, 9),
         decoder: Sequence[int] = (128, 64, 32),
         magnify: float = 1.0,
-        drop_path: float = 0.1,
+        skip_rate: float = 0.1,
     ) -> None:
         super().__init__()
         self.magnify = magnify
-        self.encoder = ConvNeXtEncoder(in_channels, widths, blocks, drop_path)
+        self.encoder = ConvNeXtEncoder(in_channels, widths, blocks, skip_rate)
         skips = [*widths[-2::-1], decoder[-1]]
         self.norms = nn.ModuleList(nn.BatchNorm2d(width, affine=False) for width in widths)
         self.decoder = nn.ModuleDict(

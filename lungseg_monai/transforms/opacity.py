@@ -74,7 +74,7 @@ def opacify(
 ) -> torch.Tensor:
     """One lung with an opacity over ``extent``, in which ``depth`` of the air is gone: 1 is solid, 0.4 ground-glass."""
     deep = blurred(lung).pow(4)
-    vessels = ((hu - hu[lung > 0.5].median()) / 850).clamp(0, 1) * deep
+    vessels = ((hu - hu.masked_fill(lung <= 0.5, torch.nan).nanmedian()) / 850).clamp(0, 1) * deep
     share = torch.full_like(hu, depth)
     if random.rand() < (0.35 if depth >= 1 else 0.7):
         mottle = grain(random, hu, random.uniform(4, 9) / mm) + grain(random, hu, random.uniform(12, 30) / mm)
@@ -107,11 +107,11 @@ class RandOpacityBatchd(RandPaintBatchd):
     def paint(self, hu: torch.Tensor, label: torch.Tensor) -> None:
         both, pattern, depth = self.R.rand() < 0.6, *self._draw_kind()
         for side in self.R.permutation(len(self.lungs))[: None if both else 1]:
-            lung = label[self.lungs[side]].sum(0)
-            if (lung > 0.5).sum() < 50:
+            lobes = torch.stack([label[channel] for channel in self.lungs[side]])
+            lung = lobes.sum(0)
+            if (box := box_of(lung, 3)) is None:
                 continue
-            box = box_of(lung, 3)
-            lobes = label[(slice(None), *box)][self.lungs[side]]
+            lobes = lobes[(slice(None), *box)]
             if depth >= 1 and self.R.rand() < 0.3:  # the rest of a lung with consolidation is seldom clear
                 around = draw_extent(self.R, lobes, self.R.choice(["whole", "patches"]), self.mm)
                 hu[box] = opacify(self.R, hu[box], lung[box], around, self.R.uniform(0.1, 0.6), self.mm)

@@ -54,8 +54,8 @@ def ramp(like: torch.Tensor, direction: Sequence[float] | np.ndarray) -> torch.T
 
 def highest(potential: torch.Tensor, inside: torch.Tensor, share: float) -> torch.Tensor:
     """``potential`` less the level that ``share`` of the voxels of a soft mask exceed."""
-    values = potential.flatten()[::7][inside.flatten()[::7] > 0.5]
-    return potential - (values.quantile(1 - share) if len(values) else potential.max())
+    values = potential.flatten()[::7].masked_fill(inside.flatten()[::7] <= 0.5, torch.nan)
+    return potential - values.nanquantile(1 - share).fmin(potential.max())
 
 
 def grain(random: np.random.RandomState, like: torch.Tensor, cell: float = 1) -> torch.Tensor:
@@ -66,11 +66,15 @@ def grain(random: np.random.RandomState, like: torch.Tensor, cell: float = 1) ->
     return resized(coarse, like.shape) * 1.22**like.ndim
 
 
-def box_of(mask: torch.Tensor, margin: int) -> tuple[slice, ...]:
-    """The box around a soft mask that is not empty."""
-    axes = range(mask.ndim)
-    hits = [(mask.amax([other for other in axes if other != axis]) > 0.5).nonzero() for axis in axes]
-    return tuple(slice(max(int(at[0]) - margin, 0), int(at[-1]) + 1 + margin) for at in hits)
+def box_of(mask: torch.Tensor, margin: int) -> tuple[slice, ...] | None:
+    """The box around a soft mask, or None if it holds too little to paint. It waits for a GPU only once."""
+    inside, axes = mask > 0.5, range(mask.ndim)
+    counts = (
+        torch.cat([inside.sum([other for other in axes if other != axis]) for axis in axes]).cpu().split(mask.shape)
+    )
+    if counts[0].sum() < 50:
+        return None
+    return tuple(slice(max(int(at[0]) - margin, 0), int(at[-1]) + 1 + margin) for at in map(torch.nonzero, counts))
 
 
 def fill_air(

@@ -34,9 +34,8 @@ class RandPleuraBatchd(RandPaintBatchd):
         down = np.array([self.R.normal(-0.05, 0.1), np.cos(turn), np.sin(turn)])[-hu.ndim :]
         fluid = self.R.uniform(-5, 24)
         for side in self.R.permutation(2)[: 2 if not air and self.R.rand() < 0.45 else 1]:
-            if (label[side] > 0.5).sum() < 50 or (label[_EFFUSION] * blurred(label[side])).sum() > 20:
+            if (box := box_of(label[side], 3)) is None or (label[_EFFUSION] * blurred(label[side])).sum() > 20:
                 continue  # out of view, or it has a real effusion
-            box = box_of(label[side], 3)
             cavity, part = label[side][box], hu[box]
             share = float(np.exp(self.R.uniform(np.log(0.02), np.log(0.7))))
             depth = self._depth(cavity, -down if air else down, share)

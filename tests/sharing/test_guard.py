@@ -55,7 +55,8 @@ def test_what_an_overlay_leaves_in_a_trained_bundle_passes(overlay):
     few_shot = "fss" in overlay.relative_to(OVERLAYS).as_posix()
     paper = [OVERLAYS / "fss_ncov/paper.json"] if overlay.parent.name == "fss_ncov" and overlay.stem != "paper" else []
     paper += [OVERLAYS / "fss_ncov/small.json"] * len(paper)
-    root = copy("fss_ncov" if few_shot else "infection" if overlay.parent.name == "shipped" else "dbfnet")
+    shipped = overlay.stem if overlay.stem in shipped_names() else "infection"
+    root = copy("fss_ncov" if few_shot else shipped if overlay.parent.name == "shipped" else "dbfnet")
     workflow = Workflow([root / "configs/train.json", *paper, overlay], logging_file=False)
     part = workflow.parser.get_parsed_content
     saved = saved_settings(part("launch"), part("network_def"), part("model_settings"))

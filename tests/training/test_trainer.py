@@ -16,6 +16,7 @@ from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.training import targets
 from lungseg_monai.training.dbf_loss import TverskyFocalLoss
 from lungseg_monai.training.losses import ForegroundLoss
+from lungseg_monai.training.pseudo_labels import TeacherLabels
 from lungseg_monai.transforms.warp import RandWarpBatchd
 from tests.data_sets import TINY, TORCHRUN, write_data_set
 
@@ -215,3 +216,18 @@ def test_a_network_that_refers_to_other_settings_gives_a_bundle_that_loads(setti
     assert open_bundle(tmp_path).parts["network"].head.in_channels == 10
     saved = json.loads((tmp_path / "configs/inference.json").read_text())["network_def"]
     assert (saved["widths"], saved["decoder"][:2]) == ([8, 8, 16], [8, 2])
+
+
+def test_convnext_teachers_label_by_the_mean_of_their_logits(settings, tmp_path):
+    network = {"_target_": "lungseg_monai.networks.ConvNeXtUNet", "widths": [8, 8, 8], "blocks": [1, 1, 1]}
+    plain = {name: value for name, value in settings.items() if not name.startswith("network_def")}
+    teachers = []
+    for seed in (1, 2):
+        train(plain, tmp_path / str(seed), network_def=network | {"magnify": 1.5}, seed=seed)
+        teachers.append(open_bundle(tmp_path / str(seed)).parts["network"])
+    trainer = trainer_of(settings, tmp_path / "student", amp=False)
+    labels = TeacherLabels(trainer.pseudo_labels.dataset, count=2, start=0, teacher=teachers, temperature=1)
+    batch = labels.extend(trainer.prepare(next(iter(trainer.data_loader))), trainer, np.random.default_rng(0))
+    first, second = (teacher(batch["image"][-2:]) for teacher in teachers)
+    assert not torch.allclose(first, second, atol=0.01)
+    assert torch.allclose(batch["label"][-2:, :2], ((first + second) / 2).softmax(dim=1)[:, 1:], atol=1e-4)
