@@ -48,7 +48,8 @@ class VolumeLoss(nn.Module):
 class ManifoldEmbeddingLoss(nn.Module):
     """Pulls together hidden features with one label, and pushes the others apart up to a margin (Baur 2017).
 
-    Distances are cosine distances between ``samples`` pixels of each map, half of them drawn from its class.
+    ``samples`` pixels are drawn from each map, half of them from its class. Every two pixels of the batch make a pair,
+    so features of labelled slices meet those of pseudo-labelled ones. Distances are cosine distances.
     """
 
     def __init__(self, margin: float = 0.5, samples: int = 64) -> None:
@@ -61,9 +62,9 @@ class ManifoldEmbeddingLoss(nn.Module):
         share = inside.mean(dim=1, keepdim=True)
         chosen = torch.multinomial(1 / torch.where(inside > 0, share, 1 - share), self.samples, replacement=True)
         picked = features.flatten(2).gather(2, chosen[:, None].expand(-1, features.shape[1], -1))
-        picked, labels = F.normalize(picked.float(), dim=1, eps=1e-3), inside.gather(1, chosen)
-        distance = 1 - picked.transpose(1, 2) @ picked
-        return torch.where(labels[:, None] == labels[..., None], distance, (self.margin - distance).relu()).mean()
+        picked = F.normalize(picked.float(), dim=1, eps=1e-3).transpose(1, 2).flatten(0, 1)
+        labels, distance = inside.gather(1, chosen).flatten(), 1 - picked @ picked.T
+        return torch.where(labels[:, None] == labels, distance, (self.margin - distance).relu()).mean()
 
 
 class EpisodeLoss(nn.Module):

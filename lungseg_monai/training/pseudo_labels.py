@@ -79,11 +79,16 @@ class ProgressiveLabels(PseudoLabels):
     """The papers' scheme: every ``interval`` steps, label ``count`` more random slices and train on them too.
 
     The batch keeps its size; each place in it goes to an added slice by their share of the whole training set.
+
+    Args:
+        labelled: the places that always keep a labelled slice, as a loss needs that compares the two kinds.
     """
 
-    def __init__(self, dataset: Any, count: int = 8, interval: int = 10, start: float = 0.25) -> None:
+    def __init__(
+        self, dataset: Any, count: int = 8, interval: int = 10, start: float = 0.25, labelled: int = 0
+    ) -> None:
         super().__init__(dataset, start)
-        self.count, self.interval = count, interval
+        self.count, self.interval, self.labelled = count, interval, labelled
         self.labels: dict[int, torch.Tensor] = {}
 
     def state_dict(self) -> dict[str, Any]:
@@ -92,15 +97,18 @@ class ProgressiveLabels(PseudoLabels):
     def _label_more(self, trainer: SliceTrainer) -> None:
         # Every process takes the same slices, so the first one's checkpoint serves them all.
         order = np.random.default_rng(trainer.seed).permutation(len(self.dataset))
-        for index in order[len(self.labels) :][: self.count].tolist():
-            image = self.dataset[index]["image"][None].to(trainer.state.device) / 255
-            self.labels[index] = trainer.predict(trainer.average, image).argmax(dim=1).to("cpu", torch.uint8)
+        images = {at: self.dataset[at]["image"] for at in order[len(self.labels) :][: self.count].tolist()}
+        for shape in dict.fromkeys(image.shape for image in images.values()):
+            alike = {at: image for at, image in images.items() if image.shape == shape}
+            logits = trainer.predict(trainer.average, torch.stack([*alike.values()]).to(trainer.state.device) / 255)
+            self.labels.update(zip(alike, logits.argmax(dim=1, keepdim=True).to(torch.uint8).cpu(), strict=True))
 
     def extend(self, batch: Batch, trainer: SliceTrainer, random: np.random.Generator) -> Batch:
         if trainer.state.progress >= self.start and trainer.state.iteration % self.interval == 0:
             self._label_more(trainer)
         labelled = len(trainer.data_loader.dataset)  # type: ignore[union-attr, arg-type]
-        count = random.binomial(len(batch["image"]), len(self.labels) / (len(self.labels) + labelled))
+        places = max(len(batch["image"]) - self.labelled, 0)
+        count = random.binomial(places, len(self.labels) / (len(self.labels) + labelled))
         if not count:
             return batch
         chosen = random.choice(list(self.labels), count).tolist()

@@ -18,9 +18,12 @@ _FAINT = 0.06  # the least probability at which an aerated voxel is still lung
 _MARGIN = 0.2  # by which lung must lead: the network's outlines are a little generous
 
 
-def decide(classes: np.ndarray, threshold: float) -> np.ndarray:
-    """Labels from the foreground classes' probabilities: the likeliest, where together they pass the threshold."""
-    labels = (classes.sum(axis=0) > threshold).view(np.uint8)
+def decide(classes: np.ndarray, threshold: float, independent: bool = False) -> np.ndarray:
+    """Labels from the foreground classes' probabilities: the likeliest, where together they pass the threshold.
+
+    Of ``independent`` classes, as sigmoids give them, the likeliest must pass it alone.
+    """
+    labels = ((classes.max(axis=0) if independent else classes.sum(axis=0)) > threshold).view(np.uint8)
     best = classes[0]
     for value, probability in enumerate(classes[1:], 2):  # many times quicker than argmax on the first axis
         np.copyto(labels, value, where=(probability > best) & (labels > 0))
@@ -54,6 +57,7 @@ class RestoreMaskd(_Restored):
     Args:
         inside: the key of an upright mask, outside which the result is background.
         slice_threshold: takes the place of ``threshold`` for a scan of one slice.
+        independent: the classes come from sigmoids, not from one softmax, so the likeliest must pass it alone.
     """
 
     def __init__(
@@ -62,14 +66,16 @@ class RestoreMaskd(_Restored):
         inside: str | None = None,
         threshold: float = 0.5,
         slice_threshold: float | None = None,
+        independent: bool = False,
     ) -> None:
         super().__init__(keys)
         self.inside, self.threshold, self.slice_threshold = inside, threshold, slice_threshold
+        self.independent = independent
 
     def fill(self, mask: np.ndarray, probabilities: torch.Tensor, case: Mapping[str, Any]) -> None:
         threshold = self.threshold if len(mask) > 1 or self.slice_threshold is None else self.slice_threshold
         for index, classes in case["frame"].restore(probabilities[1:], where=probabilities[1:].sum(0) >= threshold):
-            mask[index] = decide(classes, threshold)
+            mask[index] = decide(classes, threshold, self.independent)
             if self.inside and self.inside in case:
                 mask[index] *= case[self.inside][index] > 0
 
