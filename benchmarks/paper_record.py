@@ -73,11 +73,15 @@ class Record:
             "curve": self.curve,
             "validation": self._scores(validation, validation.data),
         }
+        self._save(record)
         if self.test:
             cases = [case | {"lungs": case["true_lungs"]} for case in list_entries(self.test, "test")]
             record["test"] = self._scores(validation, cases, maps=True)
+            self._save(record)
             self.trainer.average.load_state_dict(self.best)
-            record |= {"best_step": self.best_step, "test_best": self._scores(validation, cases, maps=True)}
+            self._save(record | {"best_step": self.best_step, "test_best": self._scores(validation, cases, maps=True)})
+
+    def _save(self, record: dict[str, Any]) -> None:
         rounded = json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.5g}"))
         with replacing(self.path) as partial:
             partial.write_text(json.dumps(rounded | self.run), encoding="utf-8")

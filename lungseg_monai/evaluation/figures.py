@@ -1,7 +1,6 @@
 """The figures that need a scan's geometry."""
 
 import numpy as np
-from py_sod_metrics import MAE, Emeasure, Smeasure
 from scipy import ndimage
 
 from lungseg_monai.core.grid import Grid
@@ -65,6 +64,8 @@ def sweep(stretched: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 
 def structure(stretched: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     """The structure measure Sα, the mean enhanced-alignment measure Eφ and the mean absolute error."""
+    from py_sod_metrics import MAE, Emeasure, Smeasure  # here, as it brings in OpenCV and scikit-learn
+
     alignment = Emeasure()
     alignment.step(stretched, truth, normalize=False)
     return {
