@@ -28,6 +28,12 @@ ABLATIONS = {
     "dbfnet/no_enhancement": ({FEFP, LDC, AFF}, False),
     "dbfnet/pyconv": ({PyConv, LDC, AFF}, True),
 } | {name: (set(), False) for name in OVERLAYS if name.startswith("baselines")}
+ROUNDS = {"dbfnet/paper": 8} | {f"dbfnet/progressive_{count}": count for count in (8, 16, 32)}
+NETWORKS = {
+    "baselines/unet": "BasicUNet",
+    "baselines/unet_plus_plus": "UNetPlusPlus",
+    "baselines/resnet_unet": "FlexibleUNet",
+}
 
 
 @pytest.fixture(scope="module")
@@ -64,4 +70,11 @@ def test_it_takes_a_step_and_leaves_a_bundle(overlay, dataset, tmp_path):
     assert {type(module) for module in network.modules()} & {FEFP, LDC, AFF, PyConv} == blocks
     assert trainer.state.output[0]["image"].shape[0] == 1 + enhanced
     assert (trainer.pseudo_labels is None) == (overlay == "dbfnet/no_pseudo_labels")
-    assert isinstance(trainer.pseudo_labels, ProgressiveLabels) == ("progressive" in overlay or "paper" in overlay)
+    rounds = trainer.pseudo_labels.count if isinstance(trainer.pseudo_labels, ProgressiveLabels) else None
+    assert rounds == ROUNDS.get(overlay)
+    assert type(network).__name__ == NETWORKS.get(overlay, "DBFNet")
+    assert getattr(network, "enhance", False) == enhanced
+    if overlay == "dbfnet/paper":
+        assert network.head.in_channels == 32 and type(trainer.optimizer) is torch.optim.Adam
+        assert not (trainer.clip_norm or trainer.state.anneal or trainer.weak.transforms)
+        assert [type(transform).__name__ for transform in trainer.strong.transforms] == ["AddEnhancedCopyd"]

@@ -9,11 +9,12 @@ from monai.bundle import create_workflow
 from torch.utils.data import DataLoader
 
 from lungseg_monai.bundle.loaded import Bundle
+from lungseg_monai.bundle.workflow import Workflow
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.networks.blocks.mpp import MPP
 from lungseg_monai.networks.blocks.rr import RR
-from lungseg_monai.networks.blocks.sac import SAC
+from lungseg_monai.networks.res2net import Res2Block
 from lungseg_monai.training.dataset import DrawSampler
 from lungseg_monai.training.episode_classes import CLASSES, Slice
 from lungseg_monai.training.episodes import Episodes
@@ -110,6 +111,15 @@ def test_the_embedding_loss_pulls_and_pushes():
     assert loss(apart, torch.zeros_like(mask)) > 0.2
 
 
+def test_the_embedding_loss_pairs_the_features_of_different_slices():
+    mask = (torch.arange(8) < 4).float().expand(1, 1, 8, 8)
+    loss, apart = ManifoldEmbeddingLoss(margin=0.5, samples=400), torch.cat([mask, 1 - mask], dim=1)
+    masks = torch.cat([mask, mask])
+    assert loss(torch.cat([apart, apart]), masks) == pytest.approx(0, abs=1e-6)
+    # Each slice keeps its own classes apart, but the two disagree: half of all pairs cost 1 or the margin.
+    assert loss(torch.cat([apart, apart.flip(1)]), masks) == pytest.approx(0.375, abs=0.02)
+
+
 def takes_a_step(workflow):
     trainer = workflow.trainer
     before = trainer.network.head.weight.clone()
@@ -118,24 +128,70 @@ def takes_a_step(workflow):
     return trainer
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in OVERLAYS.glob("*.json") if path.stem != "paper"))
-def test_each_overlay_takes_a_step(workflow, name):
-    run = workflow("paper", name, **NARROW, **{"train#handlers": []})
-    trainer = takes_a_step(run)
+def traits(trainer):
     network, kinds = trainer.network, {type(module) for module in trainer.network.modules()}
-    place, kind = divmod(int(name.partition("blk_")[2] or 12) - 1, 3)
-    assert network.stages == [[0, 1, 2, 3], [4], [5, 6, 7, 8], list(range(9))][place]
-    assert (network.gated, RR in kinds) == (kind != 1, kind == 2)
-    assert (SAC in kinds, MPP in kinds) == (name != "no_sac", name != "no_mpp")
-    assert (trainer.pseudo_labels is None) == (name == "no_unlabelled")
-    assert network.segmenter.decoder[0].joins == (name in ("skips_segmenter", "skips_both"))
-    assert all(weight.grad is not None for weight in network.parameters())  # or torchrun would stop
+    sac = getattr(network.segmenter.context, "sac", None)
+    return {
+        "stages": network.stages,
+        "interaction": "rr" if RR in kinds else "segse" if network.gated else "recombination",
+        "sac": sac and any("kernel" in name for name, _ in sac.named_parameters()),
+        "mpp": MPP in kinds,
+        "skips": [any(block.joins for block in path.decoder) for path in (network.conditioner, network.segmenter)],
+        "res2net": Res2Block in kinds,
+        "unlabelled": trainer.pseudo_labels is not None,
+        "recipe": (type(trainer.optimizer).__name__, trainer.rates[0], trainer.state.anneal),
+    }
 
 
-def test_the_papers_full_size_model_takes_a_step(workflow):
+PLACES, KINDS = [[0, 1, 2, 3], [4], [5, 6, 7, 8], list(range(9))], ["segse", "recombination", "rr"]
+PAPER = {"stages": PLACES[3], "interaction": "rr", "sac": True, "mpp": True, "skips": [False, False], "res2net": True}
+PAPER |= {"unlabelled": True, "recipe": ("SGD", 0.001, False)}
+CHANGES = {f"blk_{at + 1}": {"stages": PLACES[at // 3], "interaction": KINDS[at % 3]} for at in range(12)} | {
+    "ablation_budget": {"recipe": ("AdamW", 0.0005, True)},
+    "atrous_sac": {"sac": False},
+    "no_mpp": {"mpp": False},
+    "no_sac": {"sac": None},
+    "no_unlabelled": {"unlabelled": False},
+    "resnet34": {"res2net": False},
+    "skips_both": {"skips": [True, True]},
+    "skips_conditioner": {"skips": [True, False]},
+    "skips_segmenter": {"skips": [False, True]},
+    "small": {"res2net": False, "recipe": ("AdamW", 0.005, True)},
+}
+
+
+@pytest.mark.parametrize("name", sorted({path.stem for path in OVERLAYS.glob("*.json")} - {"paper", "no_pretraining"}))
+def test_each_overlay_makes_its_change_alone_and_takes_a_step(workflow, name):
+    undone = ["blk_1"] * (name == "blk_12")  # which is the paper's own choice
+    trainer = takes_a_step(workflow("paper", *undone, name, **NARROW, **{"train#handlers": []}))
+    assert traits(trainer) == PAPER | CHANGES[name]
+    assert all(weight.grad is not None for weight in trainer.network.parameters())  # or torchrun would stop
+
+
+@pytest.mark.parametrize(
+    ("name", "weights"),
+    [("paper", "timm/res2net50_26w_4s.in1k"), ("resnet34", "timm/resnet34.a1_in1k"), ("no_pretraining", None)],
+)
+def test_the_overlays_name_the_encoders_weights(name, weights):
+    files = [TRAIN, OVERLAYS / "paper.json", OVERLAYS / f"{name}.json"]
+    assert Workflow(files, logging_file=False).parser.get_parsed_content("network#weights") == weights
+
+
+def test_the_papers_full_size_model_takes_a_step_with_none_of_our_aids(workflow):
     trainer = takes_a_step(workflow("paper", **{"train#handlers": []}))
+    assert traits(trainer) == PAPER
     assert trainer.network.segmenter.channels == [256, 512, 1024, 2048, 512, 512, 256, 128, 64]
-    assert isinstance(trainer.optimizer, torch.optim.SGD)
+    assert not (trainer.clip_norm or trainer.weak.transforms or trainer.strong.transforms)
+    assert (trainer.loss_function.embedding_weight, trainer.loss_function.entropy_weight) == (0.5, 0)
+
+
+def test_the_papers_run_keeps_its_last_weights_and_a_labelled_episode_in_each_batch(workflow):
+    rounds = {"pseudo_labels#interval": 1, "pseudo_labels#count": 6, "train#handlers": []}
+    trainer = takes_a_step(workflow("paper", **NARROW, **AT_ONCE, **rounds, steps=3))
+    assert torch.allclose(trainer.average.module.head.weight, trainer.network.head.weight, atol=1e-7, rtol=0)
+    marked = {"image": torch.full((2, 3, 48, 64), -1.0), "label": torch.zeros(2, 3, 48, 64)}
+    batches = [trainer.pseudo_labels.extend(marked, trainer, np.random.default_rng(seed)) for seed in range(60)]
+    assert {int((batch["image"][:, 0, 0, 0] < 0).sum()) for batch in batches} == {1, 2}
 
 
 def test_the_papers_scheme_labels_slices_and_leaves_a_bundle_that_runs(workflow, data_set):

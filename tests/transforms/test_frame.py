@@ -58,3 +58,9 @@ def test_one_outlined_thin_slice_among_ignored_ones_labels_its_slab():
     grid = Grid(shape=(8, 8, 9), affine=np.diag([-1, -1, 1, 1.0]))
     slabs = Frame.around(grid, (slice(0, 9), slice(0, 8), slice(0, 8)), size=(8, 8), slab_mm=3).sample_labels(label)
     np.testing.assert_array_equal(slabs, label[1::3])
+
+
+def test_independent_classes_do_not_add_up():
+    classes = np.array([[0.3, 0.6, 0.7], [0.3, 0.9, 0.1]])
+    assert decide(classes, 0.5).tolist() == [1, 2, 1]
+    assert decide(classes, 0.5, independent=True).tolist() == [0, 2, 1]
