@@ -33,6 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--steps", type=_count, metavar="N", help="batches in an epoch")
     group.add_argument("--minutes", type=_minutes, metavar="N", help="a time budget; the learning rate falls to fit it")
     group.add_argument("--tune", type=_count, default=0, metavar="N", help="first search the settings in N short runs")
+    group.add_argument(
+        "--folds", type=_folds, default=0, metavar="N", help="cross-validate by patient, then train on all patients"
+    )
     group.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     group.add_argument(
         "--set", action="append", default=[], type=_setting, metavar="NAME=JSON", help="any setting of the train config"
@@ -58,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
         scratch=args.scratch,
         labels=args.labels,
         trials=args.tune,
+        folds=args.folds,
         settings=dict(args.set)
         | {name: given[name] for name in ("epochs", "steps", "minutes", "device") if given[name]},
         reading={name: given[name] for name in ("series", "window", "rescale")},
@@ -69,6 +73,12 @@ def run(args: argparse.Namespace) -> int:
 def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a whole number above 0; got {text!r}")
+    return int(text)
+
+
+def _folds(text: str) -> int:
+    if not text.isdecimal() or int(text) < 2:
+        raise argparse.ArgumentTypeError(f"expected a whole number of 2 or more; got {text!r}")
     return int(text)
 
 

@@ -1,5 +1,6 @@
 """The scores as a table for the terminal, and as ``cases.csv`` and ``summary.csv``."""
 
+import csv
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -49,6 +50,20 @@ def write_tables(folder: Path, scores: Sequence[Score], means: Sequence[Mean], n
     _write(folder / "summary.csv", [field.name for field in fields(Mean)], map(asdict, means))
     with replacing(folder / "summary.txt") as partial:
         partial.write_text(format_summary(means, notes) + "\n", encoding="utf-8")
+
+
+def read_scores(folder: Path) -> list[Score]:
+    """The scores in the ``cases.csv`` that ``write_tables`` left in a folder."""
+    with (folder / "cases.csv").open(encoding="utf-8-sig", newline="") as stream:
+        return [
+            Score(
+                case=row["case"],
+                patient=row["patient"],
+                label=row["label"],
+                figures={key: float(row[key]) for key in (*FIGURES, *_VOLUMES) if row[key]},
+            )
+            for row in csv.DictReader(stream)
+        ]
 
 
 def _write(path: Path, columns: list[str], rows: Iterable[dict[str, Any]]) -> None:

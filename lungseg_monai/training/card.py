@@ -30,26 +30,34 @@ def figures_table(summaries: Mapping[str, Path]) -> str:
                 interval = f" ({float(row['low']):.3f} to {float(row['high']):.3f})" if row["low"] else ""
                 cell = f"{float(row['mean']):.3f}{interval}"
                 cells.setdefault((row["label"], FIGURES[row["figure"]]), {})[model] = cell
-    rows = [["Class", "Figure", *summaries], ["---"] * (2 + len(summaries))]
-    rows += [[*key, *(values.get(model, "") for model in summaries)] for key, values in cells.items()]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    rows = [[*key, *(values.get(model, "") for model in summaries)] for key, values in cells.items()]
+    return markdown_table(["Class", "Figure", *summaries], rows)
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def verdict(new: Path, old: Path | None = None) -> str:
     """How the new model's Dice compares with that of the one it started from, if any."""
     if old is None:
         return ""
-    ours, theirs = map(_deciding_rows, (new, old))
-    if not (ours and theirs):
+    after, before = map(deciding_dice, (new, old))
+    if after is None or before is None:
         return "The validation labels are empty, so they cannot tell whether this model is better."
-    after, before = (round(fmean(float(row["mean"]) for row in rows), 3) for rows in (ours, theirs))
     word = "WORSE than" if after < before else "better than" if after > before else "the same as"
     text = f"This model scores {word} the one it started from: Dice {after:.3f} against {before:.3f}."
     if after < before:
         text += " Keep the old one, or train with more patients or a lower learning_rate."
-    if int(ours[0]["patients"]) < FEWEST_PATIENTS:
+    if int(_deciding_rows(new)[0]["patients"]) < FEWEST_PATIENTS:
         text += f" With fewer than {FEWEST_PATIENTS} validation patients, a difference may be chance."
     return text
+
+
+def deciding_dice(summary: Path) -> float | None:
+    """The one figure by which models are compared, to three places."""
+    rows = _deciding_rows(summary)
+    return round(fmean(float(row["mean"]) for row in rows), 3) if rows else None
 
 
 def _deciding_rows(summary: Path) -> list[dict[str, str]]:
@@ -71,18 +79,26 @@ def model_card(
     cases: Mapping[str, Sequence[Entry]],
     settings: Mapping[str, Any],
     trials: int,
+    folds: int,
     table: str,
 ) -> str:
     origin = "random weights" if scratch else f"its weights (SHA-256 `{source.sha256}`)"
     counts = "\n".join(
         f"| {section} | {len(entries)} | {len({entry['patient'] for entry in entries})} |"
         for section, entries in cases.items()
+        if entries or section != "validation"
     )
-    tuned = (
-        f" The settings are the best of {trials} trials on these same patients, so the figures flatter."
-        if trials
-        else ""
+    judges = "the first fold's" if folds else "these same"
+    tuned = f" The settings are the best of {trials} trials on {judges} patients, so the figures flatter." * bool(
+        trials
     )
+    scored = "Means over the validation cases, whose patients this training never saw."
+    if folds:
+        scored = (
+            f"These weights learnt from every patient. The figures come from {folds} further runs with the same\n"
+            "settings, each of which held out one fold of the patients and was scored on it. The second table has the\n"
+            "means over the cases of all folds."
+        )
     inherited = (
         "" if scratch else " The weights that it started from carry their own terms, which still hold: see LICENSE."
     )
@@ -107,8 +123,8 @@ Whoever trained the model answers for the data's source, consent and terms.{inhe
 
 ## Validation
 
-Means over the validation cases, whose patients this training never saw. Brackets hold 95% intervals, given five
-patients or more.{tuned}
+{scored}
+Brackets hold 95% intervals, given five patients or more.{tuned}
 
 {table}
 

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 Sample = dict[str, torch.Tensor]
 
 
-def _file_name(case: dict[str, Any], settings: Any) -> str:
+def cache_name(case: dict[str, Any], settings: Any) -> str:
     """Changes with the case's entry, its files and the settings."""
     paths = [Path(case[key]) for key in ("image", "label", "lungs") if key in case]
     files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
@@ -67,19 +67,19 @@ class ScanDataset(Dataset):
         spatial_dims: int = 2,
     ) -> None:
         self.data, self.transform, self.settings, self.spatial_dims = data, transform, settings, spatial_dims
-        self.files = [Path(cache_dir) / _file_name(case, [settings, spatial_dims]) for case in data]
+        self.files = [Path(cache_dir) / cache_name(case, [settings, spatial_dims]) for case in data]
 
     def format_1_names(self) -> list[str]:
         """The names that these files had in 0.1.0, by which its checkpoints know their data."""
         if not isinstance(self.settings, list):
-            return [_file_name(case, self.settings) for case in self.data]
+            return [cache_name(case, self.settings) for case in self.data]
         settings = []
         for item in self.settings:
             if isinstance(item, dict) and "slab_mm" in item:
                 settings += [item.get(name) for name in ("labels", "label_map", "size", "slab_mm")]
             else:
                 settings.append("lungs" if item is None else item)
-        return [_file_name(case, settings) for case in self.data]
+        return [cache_name(case, settings) for case in self.data]
 
     @cached_property
     def starts(self) -> np.ndarray:

@@ -1,5 +1,8 @@
 """`lungseg train`: a data set becomes a complete bundle, through the source bundle's own configs."""
 
+import hashlib
+import json
+import logging
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -9,7 +12,7 @@ from typing import Any
 
 from lungseg_monai.bundle.allowed import from_model
 from lungseg_monai.bundle.formats import read_config, read_metadata
-from lungseg_monai.bundle.locate import check_inside, model_info
+from lungseg_monai.bundle.locate import bundle_digest, check_inside, model_info
 from lungseg_monai.bundle.workflow import run_config
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import INFECTION_LABELS
@@ -18,9 +21,13 @@ from lungseg_monai.inference.pipeline import FindLungsd
 from lungseg_monai.scans.masks import tells_classes_apart
 from lungseg_monai.training.card import OWN_LICENCE, figures_table, model_card, verdict
 from lungseg_monai.training.check import check_data_set
+from lungseg_monai.training.dataset import cache_name
+from lungseg_monai.training.folds import Summaries, folds_table, out_of_fold
 from lungseg_monai.training.tune import tune
 from lungseg_monai.transforms.load import LoadLabeld
 
+logger = logging.getLogger(__name__)
+Split = dict[str, list]
 _WORK = "unfinished"
 _RECORDED = ("epochs", "steps", "minutes", "batch_size", "learning_rate", "weight_decay", "seed")
 
@@ -33,6 +40,7 @@ def train(
     scratch: bool = False,
     labels: Sequence[str] | None = None,
     trials: int = 0,
+    folds: int = 0,
     settings: Mapping[str, Any],
     reading: Mapping[str, Any],
 ) -> str:
@@ -42,6 +50,7 @@ def train(
         source: the folder of the bundle whose configs and, unless ``scratch``, whose weights to start from.
         labels: the names of the label values 1, 2 and so on, if they are not the source's.
         trials: how many short runs search the settings first.
+        folds: the figures come from a run for each of this many folds, and the bundle then learns from all patients.
         settings: overrides of the train config.
         reading: ``series``, ``window`` and ``rescale`` for every case.
     """
@@ -57,27 +66,41 @@ def train(
     settings = {**settings, **({"initial_weights": None} if scratch else {})}
     settings.setdefault("initial_weights", str(source / "models" / "model.pt"))
     config |= settings
-    settings["labels"], cases = _read_cases(data, source, config, labels, reading)
-    settings |= {
-        "train#dataset#data": cases["training"],
-        "validate#dataset#data": cases["validation"],
-        "unlabelled#data": cases["unlabelled"],
-        "cache_dir": str(work / "cache"),
-    }
+    settings["labels"] = _read_labels(data, source, config, labels, reading)
+    settings["cache_dir"] = str(work / "cache")
+    cases, held_out = _splits(data, source, config, reading, folds)
 
-    def fit(folder: Path, changes: Mapping[str, Any]) -> dict[str, float]:
-        return run_config(source, ["train"], {**settings, **changes, "output_dir": str(folder)}, engine="train#trainer")
+    def fit(folder: Path, split: Split, changes: Mapping[str, Any]) -> dict[str, float]:
+        ids = {"train#dataset#data": "training", "validate#dataset#data": "validation", "unlabelled#data": "unlabelled"}
+        given = {**settings, **changes, "output_dir": str(folder)} | {key: split[name] for key, name in ids.items()}
+        return run_config(source, ["train"], given, engine="train#trainer")
 
     def score(number: int, changes: Mapping[str, Any]) -> float:
         short = {"epochs": max(config["epochs"] // 4, 1), "minutes": config["minutes"] and config["minutes"] / 4}
-        dice = fit(work / f"trial-{number}", {**changes, **short})["val_dice"]
+        dice = fit(work / f"trial-{number}", held_out[0], {**changes, **short})["val_dice"]
         shutil.rmtree(work / f"trial-{number}")
         return dice
 
+    def models(folder: Path) -> dict[str, Path]:
+        return {"This model": folder / "bundle", **({} if scratch else {"Started from": source})}
+
+    def run_fold(number: int, split: Split) -> Summaries:
+        folder = work / f"fold-{number}-{_digest(split, source, settings | best)}"
+        summaries = _summaries(models(folder), folder)
+        done = all(path.exists() for path in summaries.values())
+        logger.info("Fold %d of %d%s", number, folds, " is done already" * done)
+        if not done:
+            fit(folder / "bundle", split, best)
+            _validate(models(folder), split, folder, settings)
+            shutil.rmtree(folder / "bundle")
+        return summaries
+
     best = tune(score, config, trials, work / "trials.log") if trials else {}
-    fit(work / "bundle", best)
-    models = {"This model": work / "bundle", **({} if scratch else {"Started from": source})}
-    table = _validate(models, cases, work, settings)
+    by_fold = [run_fold(number, split) for number, split in enumerate(held_out, 1)] if folds else []
+    fit(work / "bundle", cases, best)
+    summaries = out_of_fold(by_fold, work / "scores") if folds else _validate(models(work), cases, work, settings)
+    parts = [folds_table(by_fold, [split["validation"] for split in held_out])] if folds else []
+    table = "\n\n".join(filter(None, [*parts, figures_table(summaries), verdict(*summaries.values())]))
     (work / "bundle" / "docs").mkdir(exist_ok=True)
     card = model_card(
         source=model_info(source),
@@ -86,6 +109,7 @@ def train(
         cases=cases,
         settings={name: value for name, value in (config | best).items() if name in _RECORDED and value is not None},
         trials=trials,
+        folds=folds,
         table=table,
     )
     (work / "bundle" / "docs" / "README.md").write_text(card, encoding="utf-8")
@@ -99,10 +123,10 @@ def train(
     return table
 
 
-def _read_cases(
+def _read_labels(
     data: Path, source: Path, config: Mapping[str, Any], names: Sequence[str] | None, reading: Mapping[str, Any]
-) -> tuple[dict[str, str], dict[str, list]]:
-    """The classes to learn and the checked cases by section. Masks with one value make a model with one class."""
+) -> dict[str, str]:
+    """The classes to learn, once every case is checked. Masks with one value make a model with one class."""
     labels = {str(value): name for value, name in enumerate(names, 1)} if names else dict(config["labels"])
     if names and (len(set(names)) < len(names) or not all(re.fullmatch(r"\w[\w -]*", name) for name in names)):
         raise InputError("--labels: give each class a name of its own, of letters, digits, spaces and hyphens.")
@@ -112,7 +136,6 @@ def _read_cases(
     if names and not finding:
         classes = ", ".join(f"{value} {name}" for value, name in config["labels"].items())
         raise InputError(f"--labels: a model of the {' and '.join(gives)} always has {classes}; leave it out.")
-    kind = "lungs" if gives == ["lungs"] else "labels"
     # An infection model marks nothing outside the lungs. Infection itself lies in them by its nature.
     confined = (
         gives == ["infection"] and "lungs" in metadata["needs"] and {*labels.values()} - {*INFECTION_LABELS.values()}
@@ -120,8 +143,7 @@ def _read_cases(
     device = config["device"] if isinstance(config["device"], str) else None
     load_label = LoadLabeld(labels=labels, label_map=config["label_map"])
     find_lungs = FindLungsd(bundle=config["lungs_bundle"], device=device) if confined else None
-    found = check_data_set(data, label=kind, load_label=load_label, reading=reading, find_lungs=find_lungs)
-    extra = {key: value for key, value in reading.items() if value}
+    found = check_data_set(data, label=_kind(source), load_label=load_label, reading=reading, find_lungs=find_lungs)
     if len(labels) > 1 and not tells_classes_apart(found, load_label.labels):
         if finding and not names:
             labels = {"1": "infection"}
@@ -129,24 +151,57 @@ def _read_cases(
             raise InputError(
                 f"{data}: the masks do not tell {' from '.join(labels.values())}; give each its own value."
             )
-    options = {"label": kind, "validation_fraction": config["validation_fraction"], "seed": config["seed"]}
-    cases = {
-        section: [extra | entry for entry in load_datalist(data, section, **options)]
-        for section in ("training", "validation", "unlabelled")
-    }
+    return labels
+
+
+def _kind(source: Path) -> str:
+    """Which of a data set's masks the bundle learns."""
+    return "lungs" if list(read_metadata(source)["gives"]) == ["lungs"] else "labels"
+
+
+def _splits(
+    data: Path, source: Path, config: Mapping[str, Any], reading: Mapping[str, Any], folds: int
+) -> tuple[Split, list[Split]]:
+    """The cases of the bundle's own run, and those of the runs that are scored: the same one, or one for each fold."""
+    extra = {key: value for key, value in reading.items() if value}
+
+    def split(**options: Any) -> Split:
+        options |= {"label": _kind(source), "seed": config["seed"]}
+        return {
+            section: [extra | entry for entry in load_datalist(data, section, **options)]
+            for section in ("training", "validation", "unlabelled")
+        }
+
+    if folds:
+        held_out = [split(folds=folds, fold=fold) for fold in range(1, folds + 1)]
+        everyone = [case for fold in held_out for case in fold["validation"]]
+        return split(validation_fraction=0) | {"training": everyone, "validation": []}, held_out
+    cases = split(validation_fraction=config["validation_fraction"])
     if not cases["validation"]:
         raise InputError(f"{data}: no case is left for validation; set validation_fraction above 0.")
-    return labels, cases
+    return cases, [cases]
 
 
-def _validate(models: Mapping[str, Path], cases: Mapping[str, list], work: Path, settings: Mapping[str, Any]) -> str:
+def _digest(split: Split, source: Path, settings: Mapping[str, Any]) -> str:
+    """Changes with all that decides a fold's figures, so that a resumed run mixes none from other data or settings."""
+    files = {section: [cache_name(case, None) for case in cases] for section, cases in split.items()}
+    deciding = {name: value for name, value in settings.items() if name not in ("cache_dir", "device")}
+    return hashlib.sha256(json.dumps([files, bundle_digest(source), deciding], sort_keys=True).encode()).hexdigest()[
+        :12
+    ]
+
+
+def _summaries(models: Mapping[str, Path], work: Path) -> Summaries:
+    return {title: work / f"scores-{number}" / "summary.csv" for number, title in enumerate(models)}
+
+
+def _validate(models: Mapping[str, Path], cases: Split, work: Path, settings: Mapping[str, Any]) -> Summaries:
     """Scores each model by its evaluate config. One whose classes are not the data's is scored on all foreground."""
-    summaries = {}
-    for number, (title, bundle) in enumerate(models.items()):
-        folder = work / f"scores-{number}"
+    summaries = _summaries(models, work)
+    for title, bundle in models.items():
         # A data set's own lung masks must not help the model, but they are what percentages are measured against.
         scored = [{key.replace("lungs", "true_lungs"): case[key] for key in case} for case in cases["validation"]]
-        changes: dict[str, Any] = {"dataset": scored, "output_dir": str(folder)}
+        changes: dict[str, Any] = {"dataset": scored, "output_dir": str(summaries[title].parent)}
         if "device" in settings:
             changes["device"] = settings["device"]
         if "supports" in read_metadata(bundle)["needs"]:  # it takes its classes from them
@@ -155,5 +210,4 @@ def _validate(models: Mapping[str, Path], cases: Mapping[str, list], work: Path,
             changes["handlers#0#binary"] = True
         with redirect_stdout(None):
             run_config(bundle, ["inference", "evaluate"], changes, engine="evaluator")
-        summaries[title] = folder / "summary.csv"
-    return "\n\n".join(filter(None, [figures_table(summaries), verdict(*summaries.values())]))
+    return summaries

@@ -170,3 +170,44 @@ def test_a_copy_of_a_training_scan_is_no_test_case_but_a_namesake_is(tmp_path):
         load_datalist(tmp_path, "test")
     (tmp_path / "imagesTs/a_0000.nii").write_text("another scan")
     assert len(load_datalist(tmp_path, "test")) == 1
+
+
+def listed(root, **sections):
+    """A Decathlon datalist, in which a name's first letter is its patient."""
+    pairs(root, [name for names in sections.values() for name in names])
+    content = {
+        section: [
+            {"image": f"images/{name}.png", "patient": name[0]}
+            | ({} if section == "unlabelled" else {"label": f"labels/{name}.png"})
+            | ({"weight": 0.1} if section == "training" else {})
+            for name in names
+        ]
+        for section, names in sections.items()
+    }
+    (root / "dataset.json").write_text(json.dumps(content))
+    return root
+
+
+def test_folds_hold_out_each_patient_once_with_their_unlabelled_scans(tmp_path):
+    listed(
+        tmp_path, training=["a1", "a2", "a3", "b1", "b2", "c", "d", "e"], validation="f", test="g", unlabelled=["a9"]
+    )
+    held_out = []
+    for fold in (1, 2, 3):
+        training, validation, unlabelled = (
+            load_datalist(tmp_path, section, folds=3, fold=fold) for section in ("training", "validation", "unlabelled")
+        )
+        assert (len(training), len(validation)) == (6, 3)
+        assert {entry["patient"] for entry in validation}.isdisjoint(
+            entry["patient"] for entry in training + unlabelled
+        )
+        assert len(unlabelled) == ("a1.png" in images(training))
+        assert {entry["weight"] for entry in training} == {0.1}  # or f would be drawn ten times as often
+        held_out += validation
+    assert images(held_out) == [f"{name}.png" for name in ("a1", "a2", "a3", "b1", "b2", "c", "d", "e", "f")]
+
+
+@pytest.mark.parametrize(("folds", "fold"), [(2, 0), (2, 3), (1, 1), (2, None), (None, 1), ("2", 1), (3, 1)])
+def test_a_fold_that_cannot_exist_is_refused(tmp_path, folds, fold):
+    with pytest.raises(InputError, match="folds"):
+        load_datalist(pairs(tmp_path, "ab"), "training", folds=folds, fold=fold)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -6,7 +7,9 @@ import pytest
 
 from lungseg_monai.bundle.loaded import open_bundle
 from lungseg_monai.cli.main import main
+from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.synthetic import synthetic_chest
+from lungseg_monai.training import own_data
 from lungseg_monai.training.card import verdict
 from tests.data_sets import save, write_data_set
 
@@ -33,6 +36,35 @@ def test_two_scans_give_a_whole_bundle_that_names_neither(tmp_path):
     weights = (bundle / "models" / "model.pt").read_bytes()
     assert train(data, bundle) == 1
     assert (bundle / "models" / "model.pt").read_bytes() == weights
+
+
+def test_folds_hold_out_every_patient_once_and_outlive_a_kill(tmp_path, capsys, monkeypatch):
+    data, bundle = write_data_set(tmp_path / "data", cases=3, shape=(6, 96, 96)), tmp_path / "mine"
+    runs, run_config, killed_at = [], own_data.run_config, [2, 4]
+
+    def watched(source, configs, settings, engine):
+        if configs == ["train"]:
+            runs.append([{at["patient"] for at in settings[f"{part}#dataset#data"]} for part in ("train", "validate")])
+            if len(runs) in killed_at:
+                raise InputError("killed")
+        return run_config(source, configs, settings, engine=engine)
+
+    monkeypatch.setattr(own_data, "run_config", watched)
+    options = ["--from", "lungs", "--folds", "2"]
+    assert train(data, bundle, *options) == 1
+    assert train(data, bundle, *options, "--steps", "1") == 1  # other settings, so the first fold is trained again
+    assert train(data, bundle, *options) == 0
+    first, second, everyone = runs[0], runs[1], {f"secret-name-{number}" for number in range(3)}
+    assert runs == [first, second, first, second, second, [everyone, set()]]
+    assert first == second[::-1] and first[0] == everyone - first[1]
+
+    card = (bundle / "docs" / "README.md").read_text()
+    folds = re.findall(r"^\| \d \| \d \| (\d) \| ([\d.]+) \| ([\d.]+) \|$", card, re.MULTILINE)
+    cases, *dice = np.array(folds, float).T
+    pooled = re.search(r"\| lungs \| Dice \| ([\d.]+) \| ([\d.]+) \|", card)
+    assert cases.tolist() == [2, 1] and pooled[0] in capsys.readouterr().out and "secret-name" not in card
+    assert np.array(pooled.groups(), float) == pytest.approx(np.average(dice, axis=1, weights=cases), abs=0.001)
+    assert {path.name for path in bundle.iterdir()} == {"configs", "docs", "logs", "models", "LICENSE"}
 
 
 @pytest.mark.parametrize("value", [1, 255])
