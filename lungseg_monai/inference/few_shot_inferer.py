@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.inferers import Inferer
@@ -25,7 +26,7 @@ class Guidance:
 
 
 class FewShotInferer(Inferer):
-    """Gives each class's logits, as the weighted mean over the shots that guide a slab; the background's are zero.
+    """Gives each class's logits, by ``pool_shots`` over the shots that guide a slab; the background's are zero.
 
     MONAI passes an inferer only the image and the network, so the image, (1, 1, slabs, rows, columns), carries its
     ``Guidance`` in its metadata. A slab is encoded once whatever the classes and shots, and a shot once for all scans.
@@ -57,7 +58,7 @@ class FewShotInferer(Inferer):
 
 def _segment(network: FewShotNet, slabs: torch.Tensor, guidance: Guidance, weights: torch.Tensor) -> torch.Tensor:
     query = network.encode_query(slabs)
-    logits = torch.zeros(len(guidance.values), len(slabs), *slabs.shape[2:])
+    votes: dict[tuple[int, int], list[tuple[torch.Tensor, torch.Tensor]]] = {}
     for at in weights.sum(dim=(0, 1)).nonzero()[:, 0].tolist():
         shot, guided = guidance.shots[at], weights[..., at].sum(dim=0).nonzero()[:, 0]
         if network not in shot.features:
@@ -67,5 +68,26 @@ def _segment(network: FewShotNet, slabs: torch.Tensor, guidance: Guidance, weigh
         found = network.segment(query if len(guided) == len(slabs) else [part[guided] for part in query], support)
         for value, maps in zip(shot.values, found.float().cpu().unbind(1), strict=True):
             channel = guidance.values.index(value)
-            logits[channel, guided] += weights[channel, guided, at, None, None] * maps
+            for slab, plane in zip(guided.tolist(), maps, strict=True):
+                if weight := weights[channel, slab, at]:
+                    votes.setdefault((channel, slab), []).append((plane, weight))
+    logits = torch.zeros(len(guidance.values), len(slabs), *slabs.shape[2:])
+    for place, cast in votes.items():
+        logits[place] = pool_shots(*map(torch.stack, zip(*cast, strict=True)))
     return logits
+
+
+def pool_shots(logits: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """One map of logits from those of several shots, (shots, rows, columns), whose weights add up to 1.
+
+    The mean probability ranks the pixels, and as many are positive as the shots mark on average. A plain mean would
+    keep only what most shots mark, so a class that they disagree on would shrink with each further shot.
+    """
+    if len(logits) == 1:
+        return logits[0]
+    pooled = torch.tensordot(weights, logits.sigmoid(), 1).logit(eps=1e-6)
+    area = round(float(weights @ (logits > 0).sum(dim=(1, 2)).float()))
+    if not 0 < area < pooled.numel():
+        return pooled
+    rest = pooled.numel() - area
+    return pooled - float(np.partition(pooled.numpy().ravel(), [rest - 1, rest])[rest - 1 : rest + 1].mean())

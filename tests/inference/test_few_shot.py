@@ -9,6 +9,7 @@ import torch
 from lungseg_monai.bundle.loaded import Bundle
 from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.inference.few_shot_inferer import pool_shots
 from lungseg_monai.inference.outlines import read_outlines
 from lungseg_monai.inference.segmenter import Segmenter
 from lungseg_monai.inference.support_steps import pair_shots
@@ -136,3 +137,12 @@ def test_a_case_needs_a_support_and_a_few_shot_model(bundle, chest):
         bundle.run({"image": chest.scan})
     with pytest.raises(InputError, match="no few-shot model"):
         Segmenter("lungs", supports=[])
+
+
+def test_shots_that_disagree_do_not_shrink_a_class():
+    distance = (torch.arange(60.0) - torch.tensor([[20.0], [29.0], [38.0]])).abs()
+    logits = (4.2 - distance)[:, None]  # each marks 9 pixels that the others do not
+    assert not (logits.mean(dim=0) > 0).any()
+    pooled = pool_shots(logits, torch.tensor([0.2, 0.5, 0.3]))[0] > 0
+    assert pooled.sum() == 9 and pooled[29]
+    assert not (pool_shots(logits - 5, torch.full([3], 1 / 3)) > 0).any()
