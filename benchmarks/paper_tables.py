@@ -42,19 +42,20 @@ def _dice_cells(scores: Sequence[Score], sign: str = "") -> list[str]:
     return [_cell(means.get(("all cases", label, "dice")), sign) for label in _CLASSES]
 
 
-def headline(record: Record) -> str:
+def headline(record: Record, published: Mapping[str, Mapping[str, float]]) -> str:
     """One run's figures on the validation slices and, if they were scored, on the test slices."""
     parts = {"Validation, last weights": "validation", "Test, last weights": "test"}
     parts[f"Test, best on validation (step {record.get('best_step')})"] = "test_best"
     columns = {title: _means([Score(**at) for at in record[key]]) for title, key in parts.items() if key in record}
     keys = [("all cases", "infection", figure) for figure in FIGURES]
     keys += [("all cases", label, "dice") for label in _CLASSES[1:]] + [("new patients", "infection", "dice")]
-    rows = [
-        [f"{FIGURES[key[2]]}, {key[1]}" + f", {key[0]}" * (key[0] != "all cases"), *cells]
-        for key in keys
-        if any(cells := [_cell(means.get(key)) for means in columns.values()])
-    ]
-    return table(f"{record['row']}: {record['steps_done']} steps", ["Figure", *columns], rows)
+    lines = []
+    for group, label, figure in keys:
+        if any(cells := [_cell(means.get((group, label, figure))) for means in columns.values()]):
+            theirs = published.get(label, {}).get(figure) if group == "all cases" else None
+            name = ", ".join([FIGURES[figure], *({group, label} - {"all cases", "infection"})])
+            lines.append([name, _number(theirs) if theirs else "", *cells])
+    return table(f"{record['row']}: {record['steps_done']} steps", ["Figure", "The paper", *columns], lines)
 
 
 def rows(records: Mapping[str, Mapping[int, Record]]) -> str:
@@ -67,18 +68,19 @@ def rows(records: Mapping[str, Mapping[int, Record]]) -> str:
     return table("Out-of-fold Dice", ["Row", "Parameters", "Steps", "Folds", *map(str.capitalize, _CLASSES)], lines)
 
 
-def gains(records: Mapping[str, Mapping[int, Record]], claims: Mapping[str, tuple[str, str]]) -> str:
+def gains(records: Mapping[str, Mapping[int, Record]], claims: Mapping[str, tuple[str, str, str]]) -> str:
     """Differences in Dice slice by slice, on the folds that both rows have finished, with a bootstrap over patients."""
     lines = []
-    for claim, pair in claims.items():
+    for claim, (*pair, published) in claims.items():
         if not (folds := sorted(records.get(pair[0], {}).keys() & records.get(pair[1], {}).keys())):
             continue
         ours, theirs = ([_dice([records[name][fold]]) for fold in folds] for name in pair)
         by_fold = [_differences(*both) for both in zip(ours, theirs, strict=True)]
         each = (fmean(at.figures["dice"] for at in fold if at.label == "infection") for fold in by_fold)
         cells = _dice_cells([score for fold in by_fold for score in fold], "+")
-        lines.append([claim, *cells, ", ".join(_number(value, "+") for value in each)])
-    return table("Paired gains in Dice", ["Change", *map(str.capitalize, _CLASSES), "Infection, by fold"], lines)
+        lines.append([claim, published, *cells, ", ".join(_number(value, "+") for value in each)])
+    header = ["Change", "The paper", *map(str.capitalize, _CLASSES), "Infection, by fold"]
+    return table("Paired gains in Dice", header, lines)
 
 
 def _differences(ours: Sequence[Score], theirs: Sequence[Score]) -> list[Score]:

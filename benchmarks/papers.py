@@ -75,23 +75,37 @@ ROWS = {
     "dbfnet-pyconv": _dbfnet("pyconv"),
     "fss-segse": _fss("blk_10"),
 }
-# A change, the row that has it, and the row that lacks it.
+# For each paper: a change, the row that has it, the row that lacks it, and the gain that the paper reports.
 CLAIMS = {
-    "DBF-Net against U-Net": ("dbfnet", "dbfnet-unet"),
-    "FEFP, added to U-Net": ("dbfnet-unet-fefp", "dbfnet-unet"),
-    "LDC, added to that": ("dbfnet-unet-fefp-ldc", "dbfnet-unet-fefp"),
-    "The second branch, AFF and ASPP, added to that": ("dbfnet-no-enhancement", "dbfnet-unet-fefp-ldc"),
-    "The enhanced copy, added to that": ("dbfnet", "dbfnet-no-enhancement"),
-    "FEFP against PyConv": ("dbfnet", "dbfnet-pyconv"),
-    "DBF-Net's pseudo-labels": ("dbfnet-pseudo-labels", "dbfnet"),
-    "DBF-Net's steps against half as many": ("dbfnet", "dbfnet-half"),
-    "RR against SegSE": ("fss", "fss-segse"),
-    "RR against recombination": ("fss", "fss-recombination"),
-    "No skips against skips in both paths": ("fss", "fss-skips"),
-    "Pretraining": ("fss", "fss-no-pretraining"),
-    "SAC and MPP": ("fss", "fss-no-context"),
-    "FSS-2019-nCov's unlabelled slices": ("fss-unlabelled", "fss"),
-    "FSS-2019-nCov's steps against half as many": ("fss", "fss-half"),
+    "dbfnet": {
+        "DBF-Net against U-Net": ("dbfnet", "dbfnet-unet", "A gain"),
+        "FEFP, added to U-Net": ("dbfnet-unet-fefp", "dbfnet-unet", "Up to 15.2%"),
+        "LDC, added to that": ("dbfnet-unet-fefp-ldc", "dbfnet-unet-fefp", "Up to 10.4%"),
+        "The second branch, AFF and ASPP, added to that": ("dbfnet-no-enhancement", "dbfnet-unet-fefp-ldc", ""),
+        "The enhanced copy, added to that": ("dbfnet", "dbfnet-no-enhancement", "3.5%"),
+        "FEFP against PyConv": ("dbfnet", "dbfnet-pyconv", "At least 4.9%"),
+        "Pseudo-labels": ("dbfnet-pseudo-labels", "dbfnet", "A gain"),
+        "All the steps against half as many": ("dbfnet", "dbfnet-half", ""),
+    },
+    "fss": {
+        "RR against SegSE": ("fss", "fss-segse", "+.065"),
+        "RR against recombination": ("fss", "fss-recombination", "+.028"),
+        "No skips against skips in both paths": ("fss", "fss-skips", "+.046"),
+        "Pretraining": ("fss", "fss-no-pretraining", "+.022"),
+        "SAC and MPP": ("fss", "fss-no-context", "+.133"),
+        "Unlabelled slices": ("fss-unlabelled", "fss", "+.119"),
+        "All the steps against half as many": ("fss", "fss-half", ""),
+    },
+}
+# Each paper's own result, on a split that it did not publish.
+PUBLISHED = {
+    "dbfnet": {"infection": {"dice": 0.687, "sensitivity": 0.706, "specificity": 0.928, "precision": 0.675}},
+    "fss": {
+        "infection": {"dice": 0.798, "sensitivity": 0.803, "specificity": 0.986}
+        | {"s_alpha": 0.834, "e_phi": 0.908, "mae": 0.065},
+        "ground-glass": {"dice": 0.679},
+        "consolidation": {"dice": 0.529},
+    },
 }
 
 
@@ -179,10 +193,12 @@ def tables(runs: list[Run]) -> str:
     for run in runs:
         if record := run.read():
             records.setdefault(run.name, {})[run.fold] = record
-    records = dict(sorted(records.items()))
-    ablations = {name: folds for name, folds in records.items() if not ROWS[name].headline}
-    parts = [paper_tables.headline(folds[0]) for name, folds in records.items() if ROWS[name].headline]
-    parts += [paper_tables.rows(ablations), paper_tables.gains(ablations, CLAIMS), paper_tables.curves(records)]
+    parts = []
+    for paper, claims in CLAIMS.items():
+        own = {name: records[name] for name in sorted(records) if name.startswith(paper)}
+        ablations = {name: folds for name, folds in own.items() if not ROWS[name].headline}
+        parts += [paper_tables.headline(own[name][0], PUBLISHED[paper]) for name in own.keys() - ablations.keys()]
+        parts += [paper_tables.rows(ablations), paper_tables.gains(ablations, claims), paper_tables.curves(own)]
     return "\n\n".join(filter(None, parts))
 
 
