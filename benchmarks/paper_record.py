@@ -35,21 +35,28 @@ class Record:
 
     Args:
         run: what the record says of the run.
+        started: when the run was launched. The trainer's ``minutes`` count from then, start-up and validation included.
         test: a data set whose test slices are scored, with the last weights and with those that validated best.
     """
 
-    def __init__(self, path: str, run: dict[str, Any], evaluator: SliceEvaluator, test: str | None = None) -> None:
+    def __init__(
+        self, path: str, run: dict[str, Any], evaluator: SliceEvaluator, started: float, test: str | None = None
+    ) -> None:
         self.path, self.run, self.evaluator, self.test = Path(path), run, evaluator, test
         self.curve: list[dict[str, float]] = []
         self.times: list[float] = []
         self.best: dict[str, torch.Tensor] = {}
-        self.best_step = 0
+        self.best_step, self.started = 0, started
 
     def attach(self, trainer: SliceTrainer) -> None:
         self.trainer = trainer
+        trainer.add_event_handler(Events.EPOCH_STARTED, self._set_the_clock)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: self.times.append(time.perf_counter()))
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._note)
         trainer.add_event_handler(Events.COMPLETED, self._write)
+
+    def _set_the_clock(self) -> None:
+        self.trainer.state.seconds = time.time() - self.started
 
     def _note(self) -> None:
         state, dice = self.trainer.state, self.evaluator.state.metrics["val_dice"]

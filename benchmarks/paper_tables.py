@@ -53,7 +53,7 @@ def headline(record: Record, published: Mapping[str, Mapping[str, float]]) -> st
     for group, label, figure in keys:
         if any(cells := [_cell(means.get((group, label, figure))) for means in columns.values()]):
             theirs = published.get(label, {}).get(figure) if group == "all cases" else None
-            name = ", ".join([FIGURES[figure], *({group, label} - {"all cases", "infection"})])
+            name = ", ".join([FIGURES[figure], *(at for at in (group, label) if at not in ("all cases", "infection"))])
             lines.append([name, _number(theirs) if theirs else "", *cells])
     return table(f"{record['row']}: {record['steps_done']} steps", ["Figure", "The paper", *columns], lines)
 

@@ -27,7 +27,7 @@ ENCODER = "resnet34.a1_in1k"
 STEPS = {"dbfnet-paper": 3000, "fss-paper": 4000, "dbfnet": 600, "fss": 500}
 _SMOKE_STEPS = 20
 _UNLABELLED = 1600
-_SECONDS_TO_FINISH = 75  # for a run's start, and for its scoring
+_SECONDS_TO_FINISH = 60  # for a run's last validation and its scoring
 
 
 @dataclass(frozen=True)
@@ -149,6 +149,7 @@ class Run:
             "path": str(self.record),
             "run": {"row": self.name, "fold": self.fold, "settings": json.dumps(self.settings).replace("#", "::")},
             "evaluator": "@validate#evaluator",
+            "started": time.time(),
             "test": str(args.test) if args.test and row.headline else None,
         }
         handlers = [validate, {"_target_": "StatsHandler", "iteration_log": False}, record]
