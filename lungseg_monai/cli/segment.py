@@ -47,11 +47,14 @@ def add_result_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--empty-frames", action="store_true", help="write the empty frames of seg.dcm too, which some viewers need"
     )
+    parser.add_argument(
+        "--compress-seg", action="store_true", help="deflate seg.dcm, which some programs then cannot read"
+    )
 
 
 def result_options(args: argparse.Namespace) -> dict[str, Any]:
     """The job's fields for those options."""
-    names = ("lungs_bundle", "threshold", "probabilities", "uncertainty", "empty_frames")
+    names = ("lungs_bundle", "threshold", "probabilities", "uncertainty", "empty_frames", "compress_seg")
     return {name: getattr(args, name) for name in names}
 
 

@@ -39,6 +39,7 @@ def segment(
     uncertainty: bool = False,
     anonymous: bool = False,
     empty_frames: bool = False,
+    compress_seg: bool = False,
     device: str | None = None,
     scheduler: str | None = None,
     force: bool = False,
@@ -65,6 +66,7 @@ def segment(
         uncertainty: also write an uncertainty map, and a range for each volume.
         anonymous: keep the patient out of every file that is not DICOM, and out of the cases' names.
         empty_frames: give each segment of ``seg.dcm`` a frame on every slice, which some viewers need.
+        compress_seg: deflate ``seg.dcm``, which some programs then cannot read.
         device: ``cpu``, ``cuda`` or ``cuda:N``. By default a GPU, if there is one.
         scheduler: a Dask scheduler's address, to run the cases on its workers.
         force: also redo cases that are finished.
@@ -92,6 +94,7 @@ def segment(
         infection=infection,
         anonymous=anonymous,
         empty_frames=empty_frames,
+        compress_seg=compress_seg,
     )
     return run_cohort(job, inputs, output, scheduler=scheduler, force=force, progress=progress)
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,9 +16,9 @@ from lungseg_monai.cohort.receipt import digest
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import Result
 from lungseg_monai.core.scan import Scan
+from lungseg_monai.core.threads import side_by_side
 from lungseg_monai.inference.locate import find_stages
 from lungseg_monai.reports.previews import write_previews
-from lungseg_monai.reports.write import write_results
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.hounsfield import Pair, check_options
 from lungseg_monai.scans.read import read_scan
@@ -52,6 +53,7 @@ class Job:
     infection: str | Path | None = None
     anonymous: bool = False
     empty_frames: bool = False
+    compress_seg: bool = False
 
     def __post_init__(self) -> None:
         check_options(self.window, self.rescale)
@@ -92,10 +94,20 @@ class Job:
     def read(self, source: Source) -> Scan:
         return read_scan(source, series=self.series, window=self.window, rescale=self.rescale)
 
+    def prepare_writing(self, source: Source) -> None:
+        """Import what ``write`` will need. A run does so while the networks work, and not at all if it skips."""
+        from lungseg_monai.reports.write import prepare
+
+        prepare(dicom=source.kind == "dicom")
+
     def write(self, result: Result, folder: Path, case: str) -> None:
         """Write a result into an empty folder, as files with ``report.json`` among them."""
-        write_results(result, folder, case=case, anonymous=self.anonymous, empty_frames=self.empty_frames)
-        write_previews(result, folder)
+        from lungseg_monai.reports.write import write_results
+
+        options = {"anonymous": self.anonymous, "empty_frames": self.empty_frames, "compress_seg": self.compress_seg}
+        side_by_side(
+            partial(write_results, result, folder, case=case, **options), partial(write_previews, result, folder)
+        )
 
     def other_inputs(self) -> list[Path]:
         """Files that the job reads besides the scans. A run never moves or replaces them."""
@@ -116,7 +128,7 @@ class Job:
         return {
             "reading": [self.series, values],
             "supports": [[str(source), source.fingerprint()] for source in supports],
-            "outputs": [self.threshold, self.probabilities, self.uncertainty, self.empty_frames],
+            "outputs": [self.threshold, self.probabilities, self.uncertainty, self.empty_frames, self.compress_seg],
         }
 
     def recipe(self) -> str:

@@ -1,4 +1,4 @@
-"""Run cases in this process: while one is computed, the next is read and the last is written."""
+"""Run cases in this process: while one is computed, the last is written and then the next is read."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -7,6 +7,7 @@ from lungseg_monai.cohort.job import Compute, Job, timed
 from lungseg_monai.cohort.outcome import Ending, Finish, explain
 from lungseg_monai.cohort.task import Task
 from lungseg_monai.core.scan import Scan
+from lungseg_monai.scans.source import Source
 
 # A bad file is mostly refused from its header within this time, and then nobody waits for the models.
 _REFUSAL_SECONDS = 0.15
@@ -20,25 +21,32 @@ def run_locally(
     doing: Callable[[str], None],
     preload: Callable[[], None] | None,
 ) -> None:
-    """At most three scans are held at once. The first is read while the models load."""
-    read = timed("reading")(job.read)
+    """The first scan is read while the models load. Each other waits until a written one has left the memory."""
+
+    def read(source: Source, after: Future) -> Scan:
+        wait([after])
+        with timed("reading"):
+            return job.read(source)
+
     compute, sources = None, [task.source for task in tasks]
     with ThreadPoolExecutor(1, "lungseg-read") as reader, ThreadPoolExecutor(1, "lungseg-write") as writer:
-        upcoming = reader.submit(read, sources[0])
         writing = writer.submit(lambda: None)
+        upcoming = reader.submit(read, sources[0], writing)
         for index, source in enumerate(sources):
             current = upcoming
             if compute is None and not _refused(current):
                 doing("loading the models")
                 compute = _load(job, preload)
+                writer.submit(job.prepare_writing, source)  # If it fails, so will the writing, and say why.
             doing(f"reading {source.name}")
             wait([current])
             if index + 1 < len(sources):
-                upcoming = reader.submit(read, sources[index + 1])
+                upcoming = reader.submit(read, sources[index + 1], writing)
             doing(f"segmenting {source.name}")
             ending = _ending(job, compute, current, tasks[index])
             writing.result()
             writing = writer.submit(finish, index, ending)
+            del ending
         doing("writing")
         writing.result()
 

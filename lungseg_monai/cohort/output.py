@@ -22,6 +22,7 @@ from lungseg_monai.cohort.secret import Secret
 from lungseg_monai.cohort.table import INDEX, TABLE, Table
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.files import checksum, drafting, new_folder
+from lungseg_monai.core.threads import side_by_side
 from lungseg_monai.scans.source import Source
 
 _STATE = ".lungseg"
@@ -86,9 +87,8 @@ class Output:
             (draft / MADE).unlink()
             case = replace(case, scan=made["scan"], masks=made["masks"], visit=self.secret.hide(made["visit"]))
             files = sorted(draft.iterdir())
-            for path in files:
-                flush(path)
-            case = replace(case, files={path.name: checksum(path) for path in files})
+            checksums, _ = side_by_side(lambda: list(map(checksum, files)), lambda: list(map(flush, files)))
+            case = replace(case, files={path.name: sha256 for path, sha256 in zip(files, checksums, strict=True)})
             with self._lock:
                 case = self._confirm(case)
                 folder = self.root / case.name

@@ -17,6 +17,7 @@ from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.grid import Grid
 from lungseg_monai.core.result import LabelMap, ModelInfo, Result
 from lungseg_monai.core.scan import Scan
+from lungseg_monai.core.threads import side_by_side
 from lungseg_monai.reports.visit import visit_of
 from lungseg_monai.scans.source import Source
 
@@ -89,16 +90,21 @@ def _read_edit(name: str, edit: Edit, scan: Scan) -> LabelMap:
 
 
 def _write(job: Job, result: Result, scan: str, edits: dict[str, Edit], folder: Path, case: str) -> None:
-    job.write(result, folder, case)
-    grid = result.scan.grid
-    masks = {name: edits[name].record if name in edits else _record(name, at, grid) for name, at in result.maps.items()}
+    _, masks = side_by_side(partial(job.write, result, folder, case), partial(_records, result, edits))
     visit = visit_of(result.scan.headers[0]) if result.scan.headers else None
     made = {"scan": scan, "masks": masks, "visit": visit, "edits": [edit.path.name for edit in edits.values()]}
     (folder / MADE).write_text(json.dumps(made), encoding="ascii")
 
 
+def _records(result: Result, edits: dict[str, Edit]) -> dict[str, dict[str, Any]]:
+    grid = result.scan.grid
+    return {name: edits[name].record if name in edits else _record(name, at, grid) for name, at in result.maps.items()}
+
+
 def _record(name: str, found: LabelMap, grid: Grid) -> dict[str, Any]:
-    others = np.flatnonzero(found.voxels > 1) if name == "infection" else np.zeros(0, int)
+    others = np.zeros(0, int)
+    if name == "infection":
+        others = np.concatenate([np.flatnonzero(plane > 1) + z * plane.size for z, plane in enumerate(found.voxels)])
     return {
         "voxels": voxel_digest(grid.as_read().take(found.voxels, grid)),  # as its file will be read back
         "labels": found.labels,

@@ -9,13 +9,14 @@ from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
 from lungseg_monai.core.scan import Scan
+from lungseg_monai.reports.dicom_bytes import save
 from lungseg_monai.reports.dicom_frames import set_frames
 from lungseg_monai.reports.dicom_segments import Segment
 from lungseg_monai.reports.dicom_source import (
+    Plane,
     copy_patient_and_study,
     decimals,
     new_instance,
-    planes,
     short_text,
     stand_in,
 )
@@ -25,12 +26,12 @@ _SERIES_NUMBER = 9001
 _ORIGINS = {"model": "Outlined by a model", "edit": "Corrected by a person", "file": "Supplied by a person"}
 
 
-def write_seg(scan: Scan, segments: Sequence[Segment], path: Path, *, empty_frames: bool) -> Dataset:
+def write_seg(
+    scan: Scan, sources: Sequence[Plane], segments: Sequence[Segment], path: Path, *, empty_frames: bool, deflate: bool
+) -> Dataset:
     """Returns what was written, less its pixels."""
-    sources = planes(scan)
-    stack = even_stack(
-        scan, {segment.label_map: segment.source.voxels for segment in segments}, keep_empty=empty_frames
-    )
+    maps = {segment.label_map: segment.source.voxels for segment in segments}
+    stack = even_stack(scan, sources, maps, keep_empty=empty_frames)
     image = stand_in(scan, sources[0])
     image.Rows, image.Columns = stack.shape
     image.SliceThickness, image.SpacingBetweenSlices = decimals([stack.spacing] * 2)
@@ -46,9 +47,8 @@ def write_seg(scan: Scan, segments: Sequence[Segment], path: Path, *, empty_fram
     )
     copy_patient_and_study(scan.headers[0], seg)
     seg.SegmentsOverlap = "YES" if any(segment.is_inside_lungs for segment in segments) else "NO"
-    set_frames(seg, segments, stack, sources, keep_empty=empty_frames)
-    seg.save_as(path)
-    del seg.PixelData
+    pixel_data = set_frames(seg, segments, stack, sources, keep_empty=empty_frames)
+    save(seg, path, tail=pixel_data, deflate=deflate)
     return seg
 
 

@@ -5,7 +5,9 @@ is shown a clean stand-in for the source, and only checked values are copied fro
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from pydicom.valuerep import format_number_as_ds, validate_value
 from lungseg_monai import __version__
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.core.text import printable
+from lungseg_monai.reports.dicom_bytes import element
 from lungseg_monai.reports.summary import SOFTWARE
 from lungseg_monai.scans.dicom.frames import group
 from lungseg_monai.scans.dicom.header import numbers
@@ -37,6 +40,17 @@ class Plane:
     header: Dataset
     frame: int | None
     position: list[float]
+
+    @cached_property
+    def reference(self) -> bytes:
+        """The encoded class and UID of its instance."""
+        keywords = ("SOPClassUID", "SOPInstanceUID")
+        return b"".join(element(f"Referenced{keyword}", str(self.header.get(keyword))) for keyword in keywords)
+
+
+def references(sources: Sequence[Plane]) -> list[bytes]:
+    """An encoded item for each instance."""
+    return list(dict.fromkeys(source.reference for source in sources))
 
 
 def unfit_as_source(scan: Scan) -> str | None:

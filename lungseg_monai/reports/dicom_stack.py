@@ -13,7 +13,7 @@ import numpy as np
 
 from lungseg_monai.core.grid import SAME_VOXEL
 from lungseg_monai.core.scan import Scan
-from lungseg_monai.reports.dicom_source import Plane, planes, steps
+from lungseg_monai.reports.dicom_source import Plane, steps
 
 _FINEST_MM = 1.0
 _MOST_PARTS = 4
@@ -52,14 +52,14 @@ class Stack:
         return np.pad(mask, np.column_stack([layer.margin, spare - layer.margin]))
 
 
-def even_stack(scan: Scan, maps: Mapping[str, np.ndarray], *, keep_empty: bool) -> Stack:
+def even_stack(scan: Scan, sources: Sequence[Plane], maps: Mapping[str, np.ndarray], *, keep_empty: bool) -> Stack:
     """``maps`` are upright, and not all empty."""
     across, down, through = steps(scan)
     normal = np.cross(across, down) / np.linalg.norm(np.cross(across, down))
     stored = {name: scan.grid.to_stored(values).T for name, values in maps.items()}
     layers = [
         Layer(source=plane, position=plane.position, maps={name: values[index] for name, values in stored.items()})
-        for index, plane in enumerate(planes(scan))
+        for index, plane in enumerate(sources)
     ]
     spacing = abs(float(through @ normal))
     if scan.grid.offsets is not None:
@@ -84,7 +84,7 @@ def even_stack(scan: Scan, maps: Mapping[str, np.ndarray], *, keep_empty: bool) 
 
 
 def _holds_labels(layer: Layer) -> bool:
-    return any(values.any() for values in layer.maps.values())
+    return any(values.max() for values in layer.maps.values())
 
 
 def _spacing(depths: np.ndarray) -> float:

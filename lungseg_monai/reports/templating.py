@@ -8,7 +8,13 @@ import jinja2
 
 
 def write_page(template: str, path: Path, **values: Any) -> None:
-    path.write_text(_environment().get_template(template).render(**values), encoding="utf-8", errors="replace")
+    with path.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(compile_page(template).generate(**values))
+
+
+def compile_page(template: str) -> jinja2.Template:
+    """It is compiled once a process."""
+    return _environment().get_template(template)
 
 
 @cache

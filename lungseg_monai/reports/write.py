@@ -2,23 +2,33 @@
 
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from lungseg_monai.core.result import Result
+from lungseg_monai.core.threads import side_by_side
 from lungseg_monai.reports.dicom_source import unfit_as_source
 from lungseg_monai.reports.html_report import write_html
 from lungseg_monai.reports.measurements import measure
 from lungseg_monai.reports.page import Page
+from lungseg_monai.reports.pdf_report import write_pdf
 from lungseg_monai.reports.summary import Report, summarise, summarise_mask
+from lungseg_monai.reports.templating import compile_page
 from lungseg_monai.scans.write import write_map, write_mask
 
 _TRACEABLE = ("uid", "description")
 
 
 def write_results(
-    result: Result, folder: Path, *, case: str | None = None, anonymous: bool = False, empty_frames: bool = False
+    result: Result,
+    folder: Path,
+    *,
+    case: str | None = None,
+    anonymous: bool = False,
+    empty_frames: bool = False,
+    compress_seg: bool = False,
 ) -> Report:
     """Write a case's files into an existing folder, and return the content of ``report.json``, which comes last.
 
@@ -26,22 +36,24 @@ def write_results(
         case: what the reports call the case; the scan's name by default.
         anonymous: keep the patient's and the study's tags out of every file that is not DICOM. The case's name stays.
         empty_frames: give each segment of ``seg.dcm`` a frame on every slice, which some viewers need.
+        compress_seg: deflate ``seg.dcm``, which some programs then cannot read.
     """
     case = case or result.scan.name
     if anonymous:
         series = {key: value for key, value in result.scan.series.items() if key not in _TRACEABLE}
         result = replace(result, scan=replace(result.scan, series=series))
     if "infection" in result.maps:
-        report = _write_all(result, folder, case, anonymous=anonymous, empty_frames=empty_frames)
+        options = {"anonymous": anonymous, "empty_frames": empty_frames, "deflate": compress_seg}
+        reporting = partial(_write_reports, result, folder, case, **options)
     else:
-        _write_arrays(result, folder)
-        report = summarise_mask(result, case)
+        reporting = partial(summarise_mask, result, case)
+    report, _ = side_by_side(reporting, partial(_write_arrays, result, folder))
     text = json.dumps(report, indent=2, allow_nan=False)
     (folder / "report.json").write_text(text + "\n", encoding="utf-8")
     return json.loads(text)
 
 
-def _write_all(result: Result, folder: Path, case: str, *, anonymous: bool, empty_frames: bool) -> Report:
+def _write_reports(result: Result, folder: Path, case: str, *, anonymous: bool, **seg_options: bool) -> Report:
     measured = measure(result)
     report = summarise(result, measured, case)
     has_dicom = result.scan.kind == "dicom"
@@ -51,33 +63,26 @@ def _write_all(result: Result, folder: Path, case: str, *, anonymous: bool, empt
             f"No seg.dcm or sr.dcm, nor any other DICOM result, was written: {cause}. "
             "Export the series again with its spacing and valid UIDs."
         )
-    # Compressing arrays and pictures mostly releases the GIL, and building DICOM and PDF files does not.
-    with ThreadPoolExecutor(1) as pool:
-        jobs = [pool.submit(_write_arrays, result, folder)]
-        page = Page(result, measured, report, anonymous=anonymous)
-        jobs.append(pool.submit(write_html, page, folder / "report.html"))
-        _write_documents(result, page, folder, dicom=has_dicom, empty_frames=empty_frames)
-        for job in jobs:
-            job.result()
+    page = Page(result, measured, report, anonymous=anonymous)
+    # The page is mostly compression, which releases the GIL. The documents are mostly Python.
+    documents = partial(_write_documents, page, folder, dicom=has_dicom, **seg_options)
+    side_by_side(documents, partial(write_html, page, folder / "report.html"))
     return report
 
 
-def _write_documents(result: Result, page: Page, folder: Path, *, dicom: bool, empty_frames: bool) -> None:
-    # Imported here, so that the other thread works meanwhile and other inputs do not pay for highdicom.
-    from lungseg_monai.reports.pdf_report import write_pdf
-
+def _write_documents(page: Page, folder: Path, *, dicom: bool, **seg_options: bool) -> None:
     write_pdf(page, folder / "report.pdf")
     if dicom:
-        from lungseg_monai.reports.dicom_documents import write_key_slices, write_wrapped_pdf
-        from lungseg_monai.reports.dicom_seg import write_seg
-        from lungseg_monai.reports.dicom_segments import list_segments
-        from lungseg_monai.reports.dicom_sr import write_sr
+        from lungseg_monai.reports.dicom_results import write_dicom  # Other inputs do not pay for highdicom.
 
-        segments = list_segments(result, page.report)
-        seg = write_seg(result.scan, segments, folder / "seg.dcm", empty_frames=empty_frames)
-        write_sr(result.scan, page.report, page.measured, segments, seg, folder / "sr.dcm")
-        write_wrapped_pdf(page, (folder / "report.pdf").read_bytes(), folder / "report.dcm")
-        write_key_slices(page, folder)
+        write_dicom(page, (folder / "report.pdf").read_bytes(), folder, **seg_options)
+
+
+def prepare(*, dicom: bool) -> None:
+    """Do ahead what only the first case would wait for."""
+    compile_page("report.html")
+    if dicom:
+        import_module("lungseg_monai.reports.dicom_results")
 
 
 def _write_arrays(result: Result, folder: Path) -> None:

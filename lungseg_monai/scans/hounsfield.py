@@ -35,6 +35,10 @@ def scale_into(out: np.ndarray, values: np.ndarray, scaling: Pair) -> None:
     """Write scaled, rounded values into an int16 array. NaN, which resampling leaves outside the scan, is padding."""
     slope, intercept = scaling
     if values.dtype.kind in "iu" and values.itemsize <= 2 and slope == 1 and intercept % 1 == 0:
+        ends = (intercept, int(values.min()) + intercept, int(values.max()) + intercept)
+        if _INT16.min <= min(ends) and max(ends) <= _INT16.max:  # Any wrapping round cancels out.
+            np.add(values, int(intercept), out=out, dtype=np.int16, casting="unsafe")
+            return
         scaled = np.add(values, int(np.clip(intercept, -(2**20), 2**20)), dtype=np.int32)
     else:
         scaled = np.multiply(values, slope, dtype=np.float64)

@@ -5,13 +5,16 @@ import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from pydicom import Dataset, uid
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
+from pydicom.tag import BaseTag, Tag
 
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.scans.files import File, reading
@@ -21,6 +24,8 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
 
 _SOP_CLASS, _PATIENT_ID, _STUDY_UID, _PIXEL_DATA = 0x00080016, 0x00100020, 0x0020000D, 0x7FE00010
 _START_BYTES = 2**15
+_PLAIN_KINDS = {"CS", "DS", "IS", "UI", "US"}
+"""VRs whose meaning depends on no other tag, such as the character set."""
 _SYNTAX_BY_ENCODING = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -65,9 +70,24 @@ class Header:
 def _value(dataset: Dataset, keyword: str) -> Any:
     """pydicom converts a value when it is first asked for. One that it cannot convert is as good as missing."""
     try:
-        return dataset.get(keyword)
+        tag, kind = _entry(keyword)
+        found = dataset.get_item(tag)
+        if isinstance(found, RawDataElement) and kind in _PLAIN_KINDS and found.VR in (kind, None):
+            return _converted(found._replace(value_tell=0))
+        return None if found is None else dataset[tag].value
     except Exception:
         return None
+
+
+@lru_cache
+def _entry(keyword: str) -> tuple[BaseTag, str]:
+    return Tag(keyword), dictionary_VR(keyword)
+
+
+@lru_cache
+def _converted(element: RawDataElement) -> Any:
+    """Most values are the same in every slice of a series, and converting them takes longer than reading them."""
+    return convert_raw_data_element(element).value
 
 
 def text(dataset: Dataset, keyword: str) -> str:
