@@ -1,14 +1,16 @@
 """What the commands that work through many scans share: their options, the run, and the closing table."""
 
 import argparse
+import gc
 import logging
 import signal
 import sys
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lungseg_monai.cli.lean_import import import_monai
+from lungseg_monai.cli.lean_import import import_monai, importing, start_loading_torch
 from lungseg_monai.cli.options import add_model, add_reading
 from lungseg_monai.core.text import format_table, printable
 
@@ -45,11 +47,19 @@ def job_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("bundle", "trust", "device", "series", "window", "rescale")}
 
 
+def import_cohort(args: argparse.Namespace) -> None:
+    """Import what a run needs before its models, sooner than a plain import would."""
+    if args.own_process:
+        with importing(without=["requests"]):  # pydicom would take it, to download its example files.
+            import_module("lungseg_monai.cohort.runner")
+
+
 def take_over_process() -> None:
     """Settings of the whole process, which a caller's own Python session must not get."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A batch system's stop is as tidy as Ctrl-C.
     # Reading, inference and writing each take the GIL back thousands of times, and would wait 5 ms for it.
     sys.setswitchinterval(0.0002)
+    gc.set_threshold(20_000)  # Headers and reports are many small objects. Arrays go without the collector.
 
 
 def run_job(job: "Job", args: argparse.Namespace, columns: dict[str, str]) -> int:
@@ -61,6 +71,8 @@ def run_job(job: "Job", args: argparse.Namespace, columns: dict[str, str]) -> in
         logging.getLogger("lungseg_monai").setLevel(logging.INFO)
     if args.own_process:
         take_over_process()
+        if args.scheduler is None:
+            start_loading_torch()
     outcomes = run_cohort(
         replace(job, anonymous=args.anonymous),
         args.inputs,

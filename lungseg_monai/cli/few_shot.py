@@ -6,7 +6,7 @@ gets a mask with the supports' own label values, and a report.json. The reading 
 
 import argparse
 
-from lungseg_monai.cli.cohort_run import add_cohort_options, job_options, run_job
+from lungseg_monai.cli.cohort_run import add_cohort_options, import_cohort, job_options, run_job
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    import_cohort(args)
     from lungseg_monai.cohort.calls import support_paths
     from lungseg_monai.cohort.job import Job
 

@@ -5,10 +5,13 @@ docstring is its help.
 """
 
 import argparse
+import atexit
 import io
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
@@ -28,13 +31,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         parser = _parser(argv[0] if argv else None)
         args = parser.parse_args(argv or ["--help"], argparse.Namespace(own_process=own_process))
-        return args.run(args)
+        if not own_process or getattr(args, "trust", False):  # A stranger's code may count on a whole shutdown.
+            return args.run(args)
+        ended: list[int] = []
+        atexit.register(_leave, ended)  # It runs after those of all that the command will import.
+        ended.append(args.run(args))
+        return ended[0]
     except (InputError, OSError) as error:
         print("lungseg:", "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("lungseg: interrupted", file=sys.stderr)
         return INTERRUPTED
+
+
+def _leave(statuses: list[int]) -> None:
+    """End a command that has returned. Python would take a fifth of a second to take torch apart."""
+    for status in statuses:
+        with suppress(OSError, ValueError, AttributeError):  # Python will deal with a stream that is closed.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
 
 
 def _parser(wanted: str | None) -> argparse.ArgumentParser:

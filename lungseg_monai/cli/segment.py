@@ -8,7 +8,7 @@ second run skips what is finished, and takes up any mask that you have corrected
 import argparse
 from typing import Any
 
-from lungseg_monai.cli.cohort_run import add_cohort_options, job_options, run_job
+from lungseg_monai.cli.cohort_run import add_cohort_options, import_cohort, job_options, run_job
 
 _COLUMNS = {
     "lung ml": "lung_ml",
@@ -59,6 +59,7 @@ def result_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(args: argparse.Namespace) -> int:
+    import_cohort(args)
     from lungseg_monai.cohort.job import Job
 
     job = Job(**job_options(args), **result_options(args), lungs=args.lungs, lobes=args.lobes, infection=args.infection)

@@ -84,7 +84,7 @@ def written(kind, folder, **tags):
     if kind == "by people":
         result = with_infection(result, origin="edit")
         result = result.with_maps(lungs=replace(result.maps["lungs"], origin="file", model=None))
-    write_results(result, folder, empty_frames="empty frames" in kind)
+    write_results(result, folder, empty_frames="empty frames" in kind, compress_seg="compressed" in kind)
     return result
 
 
