@@ -78,9 +78,8 @@ def read_truth(entry: Mapping[str, Any], scan: Scan, labels: Mapping[int, str]) 
 
 
 def values_in(mask: np.ndarray) -> set[int]:
-    """The values other than 0 in a uint8 array."""
-    counts = sum((np.bincount(plane[plane > 0], minlength=256) for plane in mask), np.zeros(256, int))
-    return set(np.flatnonzero(counts).tolist())
+    """The values above 0 in an array of labels."""
+    return {value for plane in mask for value in np.flatnonzero(np.bincount(plane[plane > 0])).tolist()}
 
 
 def check_values(path: object, mask: np.ndarray, cure: str) -> None:

@@ -10,9 +10,10 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.grid import Grid
+from lungseg_monai.evaluation.case import values_in
 from lungseg_monai.inference.checks import check_scan
 from lungseg_monai.label_app.mask_files import temporary_mask
-from lungseg_monai.label_app.segments import segment_names, values_in
+from lungseg_monai.label_app.segments import segment_names
 from lungseg_monai.label_app.served import Served
 from lungseg_monai.scans.masks import read_mask
 

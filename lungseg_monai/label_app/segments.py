@@ -12,6 +12,7 @@ import numpy as np
 
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import INFECTION_LABELS, LOBE_LABELS, LUNG_LABELS, SIDE_OF_LOBE, UNKNOWN_CLASS
+from lungseg_monai.evaluation.case import values_in
 from lungseg_monai.evaluation.figures import overlap
 from lungseg_monai.label_app.served import INFECTION_TAG, LUNGS_TAG
 
@@ -19,10 +20,6 @@ Classes = Mapping[str, Mapping[int, str]]
 """For each tag, the names of its values."""
 
 _SAME_LUNG = 0.8  # Dice with a lung, or the share of it that is covered, on the slices that are labelled
-
-
-def values_in(label: np.ndarray) -> set[int]:
-    return {int(value) for plane in label for value in np.flatnonzero(np.bincount(plane.ravel())) if value}
 
 
 def segment_names(label_info: Any, present: set[int], shown: str) -> dict[int, str]:

@@ -14,11 +14,12 @@ from lungseg_monai.bundle.loaded import open_bundle
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.core.scan import Scan
+from lungseg_monai.evaluation.case import values_in
 from lungseg_monai.label_app.choice import TRAINED
 from lungseg_monai.label_app.dicom_folders import as_one_file, holds_dicom
 from lungseg_monai.label_app.mask_files import temporary_mask
 from lungseg_monai.label_app.paths import check_tag
-from lungseg_monai.label_app.segments import is_binary, segment_names, split_by_names, tag_by_shape, values_in
+from lungseg_monai.label_app.segments import is_binary, segment_names, split_by_names, tag_by_shape
 from lungseg_monai.label_app.served import Served
 from lungseg_monai.label_app.volume_names import Viewer, possible_ids, remembered, scan_digest
 from lungseg_monai.scans.masks import read_mask

@@ -15,10 +15,11 @@ from lungseg_monai.bundle.manifest import WEIGHTS
 from lungseg_monai.bundle.workflow import run_config
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import UNKNOWN_CLASS
+from lungseg_monai.evaluation.case import values_in
 from lungseg_monai.evaluation.figures import overlap
 from lungseg_monai.label_app.notes import read_note, write_note
 from lungseg_monai.label_app.options import number
-from lungseg_monai.label_app.segments import is_binary, values_in
+from lungseg_monai.label_app.segments import is_binary
 from lungseg_monai.label_app.served import Served
 from lungseg_monai.label_app.studies import FINAL, Studies
 from lungseg_monai.scans.masks import read_labels, read_mask
