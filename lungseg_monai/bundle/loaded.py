@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from monai.bundle import ConfigParser
+from monai.bundle import ComponentLocator, ConfigParser
 from monai.bundle.utils import merge_kv
 from monai.transforms import Compose
 
@@ -49,9 +49,20 @@ def literal(value: Any) -> dict[str, Any]:
     return {"_target_": lambda: value}
 
 
+class _Locator(ComponentLocator):
+    """MONAI's own goes through ``sys.modules`` itself, and fails if another thread imports something meanwhile."""
+
+    def _find_module_names(self) -> list[str]:
+        return [name for name in list(sys.modules) if name.startswith(self.MOD_START)]
+
+
+_LOCATOR = _Locator()  # One for all configs, as it lists every class of MONAI when it is first asked for one.
+
+
 def merged(configs: Iterable[Mapping[str, Any]]) -> ConfigParser:
     """A config and its overlays, merged as MONAI merges files."""
     parser = ConfigParser()
+    parser.locator = _LOCATOR
     for config in configs:
         for key, value in config.items():
             merge_kv(parser, key, deepcopy(value))
@@ -79,7 +90,7 @@ def own_code(root: Path) -> Iterator[None]:
     if not any(root.glob(OWN_CODE)):
         yield
         return
-    for name in [name for name in sys.modules if name.partition(".")[0] == "scripts"]:
+    for name in [name for name in list(sys.modules) if name.partition(".")[0] == "scripts"]:
         del sys.modules[name]  # Another bundle's, or this one's before it was changed.
     importlib.invalidate_caches()
     sys.path.insert(0, str(root))

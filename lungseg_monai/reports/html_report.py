@@ -1,5 +1,6 @@
 """``report.html``: one file that needs no network."""
 
+import weakref
 from base64 import b64encode
 from pathlib import Path
 
@@ -11,14 +12,15 @@ from lungseg_monai.reports.views import View
 
 
 def write_html(page: Page, path: Path) -> None:
-    by_height = chart.apex_to_base(page)
+    """A template's macros hold its values in a cycle, so the large ones must not wait there for the collector."""
+    by_height, volume = chart.apex_to_base(page), viewer_volume(page)
     write_page(
         "report.html",
         path,
         title=TITLE,
-        page=page,
+        page=weakref.proxy(page),
         report=page.report,
-        volume=viewer_volume(page),
+        volume=volume,
         address=_address,
         by_height=by_height,
         chart_span=by_height and chart.height_span(by_height),
@@ -27,6 +29,7 @@ def write_html(page: Page, path: Path) -> None:
         chart_width=chart.WIDTH,
         chart_font=chart.FONT_SIZE,
     )
+    volume.clear()
 
 
 def _address(view: View) -> str:

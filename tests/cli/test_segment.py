@@ -55,6 +55,21 @@ def test_the_demo_finds_what_was_drawn(demo, chest):
 def test_the_command_leaves_out_monais_unused_imports(demo):
     imported = demo[2]
     assert "monai.transforms" in imported and not imported & {"ignite.engine.engine", "scipy.stats", "sympy"}
+    assert not imported & {"monai.apps.detection", "skimage.measure._regionprops", "torch._meta_registrations"}
+
+
+def test_the_lean_import_keeps_the_classes_that_an_inference_config_may_name():
+    program = """
+from lungseg_monai.cli.lean_import import import_monai
+import_monai()
+from monai.bundle import ComponentLocator
+from lungseg_monai.bundle.allowed import TARGETS
+locator = ComponentLocator()
+print(*(name for name in TARGETS if "." not in name and not isinstance(locator.get_component_module_name(name), str)))
+from torch._meta_registrations import register_meta
+"""
+    missing = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert all(name.endswith("Handler") for name in missing)
 
 
 def test_a_rerun_needs_no_torch_and_a_bad_file_gets_one_line(demo):

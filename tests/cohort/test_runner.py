@@ -220,7 +220,7 @@ def test_few_scans_are_in_memory_however_many_cases_there_are(scans, out):
         run_cohort(Counting(), scans, out)
     finally:
         gc.enable()
-    assert 2 <= Counted.most <= 3
+    assert Counted.most == 2
 
 
 def test_a_dicom_folder_keeps_its_name_when_its_study_changes_or_goes(scans, out, tmp_path):

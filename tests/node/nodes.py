@@ -126,10 +126,11 @@ class Pacs:
         self.name = f"PACS@{LOOPBACK}:{self.port}"
 
     @contextmanager
-    def up(self, tls=None, without=()):
+    def up(self, tls=None, without=(), syntaxes=None):
         ae = AE("PACS")
         ae.require_called_aet = True
-        ae.supported_contexts = [one for one in AllStoragePresentationContexts if one.abstract_syntax not in without]
+        for kind in {one.abstract_syntax for one in AllStoragePresentationContexts} - set(without):
+            ae.add_supported_context(kind, syntaxes)
         handlers = [(evt.EVT_C_STORE, self._store)]
         ae.start_server((LOOPBACK, self.port), block=False, ssl_context=tls, evt_handlers=handlers)
         try:

@@ -8,7 +8,8 @@ import pytest
 from pydicom import dcmread, uid
 
 from lungseg_monai.cli.main import main
-from tests.node.nodes import LOOPBACK, Pacs, free_port
+from lungseg_monai.cohort.runner import run_cohort
+from tests.node.nodes import LOOPBACK, BoxJob, Pacs, free_port
 
 STORED, FAILED = ({tag: {"vr": "SQ", "Value": [{}]}} for tag in ("00081199", "00081198"))
 
@@ -48,6 +49,17 @@ def test_a_class_that_is_refused_is_named_and_the_rest_are_sent(finished, capsys
         assert main(["send", str(finished), "--to", pacs.name]) == 1
     assert "seg.dcm: it does not accept Segmentation Storage" in capsys.readouterr().err
     assert len(pacs.stored) == len(list(finished.glob("*.dcm"))) - 1
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_a_compressed_seg_reaches_a_pacs_that_cannot_inflate_it(syntax, finished, tmp_path):
+    [case] = run_cohort(BoxJob(compress_seg=True), finished.parents[1] / "chest", tmp_path)
+    written = dcmread(case.folder / "seg.dcm")
+    with Pacs().up(syntaxes=[syntax]) as pacs:
+        assert main(["send", str(case.folder), "--to", pacs.name]) == 0
+    [seg] = (one for one in pacs.stored if one.Modality == "SEG")
+    assert written.file_meta.TransferSyntaxUID.is_deflated and seg.file_meta.TransferSyntaxUID == syntax
+    assert seg.PixelData == written.PixelData
 
 
 @pytest.mark.parametrize("form", ["PACS@{}:{}", "http://user:secret@{}:{}/dicom-web"])

@@ -58,6 +58,7 @@ SOURCES = {
     "lobes": {},
     "by people": {},
     "empty frames": {},
+    "compressed": {},
     "missing slice and tilt, empty frames": {"tilt": 15},
 }
 
@@ -109,6 +110,8 @@ def case(tmp_path_factory):
 
 
 def errors(path):
+    if pydicom.filereader.read_file_meta_info(path).TransferSyntaxUID.is_deflated:  # dciodvfy cannot inflate.
+        subprocess.run([program("dcmconv"), "+te", path, path := path.with_suffix(".inflated")], check=True)
     said = subprocess.run([program("dciodvfy"), path], capture_output=True, text=True, errors="replace").stderr
     assert any(kind in said for kind in ("Segmentation", "EnhancedSR", "EncapsulatedPDF", "SCImage"))
     return [line for line in said.splitlines() if "Error" in line]
@@ -469,8 +472,16 @@ def test_real_series_give_valid_files(data, tmp_path, name, window):
     assert errors(tmp_path / "seg.dcm") + errors(tmp_path / "sr.dcm") == []
 
 
-def test_orthanc_stores_all_in_the_sources_study(case, tmp_path):
-    result, folder = case("axial")
+def test_a_compressed_seg_is_smaller_and_has_the_same_frames(case):
+    plain, compressed = (case(kind)[1] / "seg.dcm" for kind in ("axial", "compressed"))
+    assert compressed.stat().st_size < plain.stat().st_size / 3 and compressed.stat().st_size % 2 == 0
+    np.testing.assert_array_equal(pydicom.dcmread(compressed).pixel_array, pydicom.dcmread(plain).pixel_array)
+    np.testing.assert_array_equal(read_mask(compressed, case("compressed")[0].scan, segments=[1, 2]), arrays()[1])
+
+
+@pytest.mark.parametrize("kind", ["axial", "compressed"])
+def test_orthanc_stores_all_in_the_sources_study(case, kind, tmp_path):
+    result, folder = case(kind)
     # Orthanc cannot be told which address to listen on, so it runs where loopback is the only one.
     isolated = [program("unshare"), "--net", "--map-root-user", sys.executable]
     client = [Path(__file__).with_name("orthanc_client.py"), program("Orthanc"), tmp_path]

@@ -1,11 +1,15 @@
+import gc
 import json
+import weakref
 
 import nibabel as nib
 import numpy as np
 import pytest
 
 from lungseg_monai.reports.write import write_results
-from tests.reports.phantom import picture, segmentation, with_infection
+from lungseg_monai.scans.read import read_scan
+from tests.dicom_files import save, series
+from tests.reports.phantom import SPACING, arrays, picture, segmentation, with_anatomy, with_infection
 
 TABLES = {f"{mask}.{kind}" for mask in ("lungs", "infection") for kind in ("slicer.ctbl", "itksnap.txt")}
 REPORTS = {"report.json", "report.html", "report.pdf"}
@@ -24,6 +28,19 @@ def test_a_case_has_its_files_and_they_are_the_same_each_time(tmp_path, result, 
     assert (report["format_version"], report["case"], report["models"]["lungs"]["version"]) == (1, "named", "1.2.3")
     write_results(result, tmp_path, case="named")
     assert files(tmp_path) == written
+
+
+def test_no_array_outlives_the_writing_even_without_the_garbage_collector(tmp_path):
+    save(series(arrays()[0], spacing=SPACING), tmp_path / "in")
+    result = with_anatomy(segmentation(read_scan(tmp_path / "in")))
+    held = [weakref.ref(array) for array in (result.scan.hu, *(found.voxels for found in result.maps.values()))]
+    gc.disable()
+    try:
+        write_results(result, tmp_path)
+        del result
+        assert (tmp_path / "seg.dcm").exists() and all(array() is None for array in held)
+    finally:
+        gc.enable()
 
 
 def test_probabilities_uncertainty_and_ranges(tmp_path):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.scans.hounsfield import scale_into
 from lungseg_monai.scans.read import read_scan
 from tests.scans.patient import HU, nifti, refusal
 
@@ -61,6 +62,15 @@ def test_nan_is_padding_and_metal_does_not_wrap_around(tmp_path):
     values = HU.astype(np.float32)
     values[0, 0, :3] = np.nan, -1e9, 70_000
     assert read_scan(nifti(tmp_path / "ct.nii", values)).hu[0, 0, :3].tolist() == [-1024, -1024, 32767]
+
+
+@pytest.mark.parametrize("intercept", [0, -1024, 1024, -32768, -40_000, 40_000])
+@pytest.mark.parametrize("kind", ["u1", "i1", "<u2", ">u2", "<i2", ">i2"])
+def test_whole_numbers_are_shifted_exactly_and_held_to_int16(kind, intercept):
+    low, high = np.iinfo(kind).min, np.iinfo(kind).max
+    for values in ([low, high], [low, low + 9], [high - 9, high], [0, 100]):
+        scale_into(out := np.empty(2, np.int16), np.array(values, kind), (1, intercept))
+        assert out.tolist() == np.clip(np.add(values, intercept), -32768, 32767).tolist()
 
 
 @pytest.mark.parametrize("offset", [1024, 32768])
