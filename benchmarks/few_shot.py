@@ -1,21 +1,28 @@
-"""The figures of fss_ncov's model card, through the bundle's own inference path and with its own lung masks.
+"""Few-shot's figures, through the bundle's own inference path: on other patients' slices, and in filling in a scan.
 
-python benchmarks/few_shot.py ../shared/data [--bundle PATH] [--split validation] [--parts slices volumes]
+python benchmarks/few_shot.py ../shared/data [--bundle PATH] [--split validation] [--parts slices filling]
 """
 
 import argparse
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
-from lungseg_monai.bundle.loaded import Bundle, open_bundle
+from lungseg_monai.bundle.loaded import Bundle, Case, open_bundle
 from lungseg_monai.bundle.locate import find_bundle
+from lungseg_monai.core.scan import Scan
 from lungseg_monai.core.text import format_table
 from lungseg_monai.evaluation.entries import list_entries
 from lungseg_monai.evaluation.figures import overlap
 from lungseg_monai.evaluation.sheet import Score
 from lungseg_monai.evaluation.summary import summarise
+from lungseg_monai.inference.appearance import signed_distance
+from lungseg_monai.inference.checks import check_scan
+from lungseg_monai.inference.outlines import NONE_VALUE
+from lungseg_monai.inference.pipeline import lungs_pipeline
 from lungseg_monai.scans.masks import read_labels, read_mask
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.training.public_data import MEDSEG_VALIDATION
@@ -25,6 +32,14 @@ INFECTION = ([0, 1, 1, 0], {"infection": [1]})
 BOTH = ([0, 1, 2, 0], {"infection": [1, 2], "ground-glass": [1], "consolidation": [2]})
 EFFUSION = ([0, 0, 0, 1], {"effusion": [1]})
 LUNGS = ([0, 1, 1, 0], {"lungs": [1]})
+
+# For each label, how many slices are outlined, and in which scans. `infection` has learnt none of the first four.
+FILLED = {
+    "infection": (3, ["radiopaedia-1", "radiopaedia-5", "coronacases-2", "coronacases-9"]),
+    "effusion": (5, [f"plethora-{number}" for number in (1, 28, 8, 16, 24)]),
+    "nodules": (1, ["lidc-7", "lidc-8", "lidc-3"]),
+}
+DEVELOPED_ON = {"plethora-8", "plethora-16", "plethora-24", "lidc-3"}
 
 
 def relabelled(entry: dict, task: tuple) -> np.ndarray:
@@ -105,22 +120,75 @@ def slices(data: Path, root: Path, split: str) -> None:
     print(format_table(header, rows, text_columns=2), end="\n\n")
 
 
-def volumes(data: Path, root: Path) -> None:
-    """The outlined slices are spread evenly over the infected ones. Copying fills every slice that holds lung."""
-    bundle, rows = Bundle(root), []
-    for folder in sorted(data.glob("volumes/radiopaedia-*")):
-        scan = read_scan(folder / "image.nii.gz")
-        truth = read_mask(folder / "infection.nii.gz", scan) > 0
-        infected, indices = np.flatnonzero(truth.any(axis=(1, 2))), np.arange(len(truth))
-        for count in (1, 3, 5):
-            outlined = infected[((np.arange(count) + 0.5) / count * len(infected)).astype(int)]
-            others = ~np.isin(indices, outlined)
-            case = bundle.run({"image": scan, "supports": [{"mask": truth & ~others[:, None, None]}]})
-            copied = truth[outlined[abs(indices[:, None] - outlined).argmin(axis=1)]]
-            copied &= case["lungs"].any(axis=(1, 2), keepdims=True)
-            dice = (overlap(mask[others], truth[others])["dice"] for mask in (case["mask"] > 0, copied))
-            rows.append([folder.name, str(count), *(f"{value:.3f}" for value in dice)])
-    print(format_table(["scan", "outlined", "few-shot", "copying"], rows))
+def _tasks(data: Path) -> Iterator[tuple[str, str, Scan, np.ndarray, np.ndarray, int]]:
+    """The class, the case's name, its scan, lungs and label, and how many slices to outline. A nodule is a case."""
+    for kind, (count, names) in FILLED.items():
+        for name in names:
+            (folder,) = data.glob(f"*/{name}")
+            scan = check_scan(read_scan(folder / "image.nii.gz"))
+            lungs, truth = lungs_pipeline()(scan).lungs, read_mask(folder / f"{kind}.nii.gz", scan) > 0
+            if kind != "nodules":
+                yield kind, name, scan, lungs, truth, count
+                continue
+            nodules, found = ndimage.label(truth, np.ones((3, 3, 3)))
+            for number in range(1, found + 1):
+                if (nodules == number).any(axis=(1, 2)).sum() > 1:
+                    yield kind, f"{name} #{number}", scan, lungs, nodules == number, count
+
+
+def _interpolated(truth: np.ndarray, outlined: list[int]) -> np.ndarray:
+    """Signed distances, blended between outlines. The outermost are copied as far as the label truly goes."""
+    distances = np.array([signed_distance(truth[z], 1) for z in outlined])
+    shares = np.array([np.interp(range(len(truth)), outlined, row) for row in np.eye(len(outlined))], np.float32)
+    return (np.tensordot(shares, distances, (0, 0)) > 0) & truth.any(axis=(1, 2), keepdims=True)
+
+
+def _score_filling(
+    bundle: Bundle, kind: str, scan: Scan, lungs: np.ndarray, truth: np.ndarray, count: int
+) -> tuple[str, list[float]]:
+    def run(outlined: list[int], **settings: bool) -> Case:
+        mask = np.zeros(truth.shape, np.uint8)
+        for z in outlined:
+            mask[z] = truth[z] if truth[z].any() else NONE_VALUE
+        return bundle.run({"image": scan, "lungs": lungs, "supports": [{"mask": mask, "lungs": lungs}], **settings})
+
+    def dice(mask: np.ndarray, outlined: list[int]) -> float:
+        return overlap(*(np.delete(array, outlined, axis=0) for array in (mask > 0, truth))).get("dice", np.nan)
+
+    holding = np.flatnonzero(truth.any(axis=(1, 2)))
+    outlined = holding[((np.arange(count) + 0.5) / count * len(holding)).astype(int)].tolist()
+    case = run(outlined)
+    guide = case["facts"]["filled"]["label 1"]["guide"]
+    assert kind == "infection" or guide is None, "A model that may know the class took part."
+    masks = [case["mask"], run(outlined, fill=False)["mask"], _interpolated(truth, outlined)]
+    figures = [dice(mask, outlined) for mask in masks] + [np.nan] * 3
+    if kind == "infection":
+        figures[3] = dice(open_bundle("infection").run({"image": scan, "lungs": lungs})["mask"], outlined)
+    if kind != "nodules":
+        widest = int(np.diff(outlined).argmax())
+        added = len(truth) - case["facts"]["next_slice"]["from_top"], sum(outlined[widest : widest + 2]) // 2
+        figures[4:] = (dice(run([*outlined, z])["mask"], [*outlined, z]) for z in added)
+    return guide or "none", figures
+
+
+def filling(data: Path, root: Path) -> None:
+    """The outlined slices are spread evenly over those that hold the class, and Dice is over all other slices."""
+    bundle, rows, figures = Bundle(root), defaultdict(list), defaultdict(list)
+
+    def cells(values: Iterable[float]) -> list[str | None]:
+        return [None if np.isnan(value) else f"{value:.3f}" for value in values]
+
+    for kind, name, scan, lungs, truth, count in _tasks(data):
+        guide, scores = _score_filling(bundle, kind, scan, lungs, truth, count)
+        held_back = name.split()[0] not in DEVELOPED_ON
+        rows[kind].append([f"{kind} from {count}", name + " *" * (not held_back), guide, *cells(scores)])
+        for group in ["all", "held back"][: 1 + held_back]:
+            figures[kind, group].append(scores)
+    for (kind, group), scores in figures.items():
+        rows[kind].append(["", f"mean, {group}", "", *cells(np.mean(scores, axis=0))])
+    header = ["class", "case", "guide", "filled in", "network", "interpolated", "segment", "+ suggested", "+ midway"]
+    print(format_table(header, [row for kind in rows.values() for row in kind], text_columns=3))
+    print("* The method was developed on this scan.")
 
 
 if __name__ == "__main__":
@@ -128,9 +196,9 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--bundle", default="fss_ncov")
     parser.add_argument("--split", choices=["test", "validation"], default="test")
-    parser.add_argument("--parts", nargs="+", choices=["slices", "volumes"], default=["slices", "volumes"])
+    parser.add_argument("--parts", nargs="+", choices=["slices", "filling"], default=["slices", "filling"])
     args = parser.parse_args()
     if "slices" in args.parts:
         slices(args.data, find_bundle(args.bundle), args.split)
-    if "volumes" in args.parts:
-        volumes(args.data, find_bundle(args.bundle))
+    if "filling" in args.parts:
+        filling(args.data, find_bundle(args.bundle))

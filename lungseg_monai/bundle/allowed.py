@@ -20,7 +20,7 @@ _OURS = {
     "inference": """
         CheckScand FewShotInferer FindLungsd FollowSupportsd LoadSupportsd PairSupportsd SaveAnatomy SaveFewShot
         SaveMask SavePose ScanEvaluator SlabInferer SupportReader TurningInferer VolumeInferer VotePosed cases_in
-        default_device
+        FillOutlinesd default_device
     """,
     "networks": """
         ChestNet CompactFSSNet ConvNeXtUNet DBFNet FSSNet LobesNet PoseNet ResNetUNet UNetPlusPlus VolumeUNet

@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import Any, Self
 
 from lungseg_monai import __version__
-from lungseg_monai.bundle.locate import bundle_digest, shipped_names
+from lungseg_monai.bundle.locate import bundle_digest, find_bundle, shipped_names
 from lungseg_monai.cohort.receipt import digest
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.files import checksum
 from lungseg_monai.core.result import Result
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.core.threads import side_by_side
-from lungseg_monai.inference.locate import find_stages
+from lungseg_monai.inference.locate import GUIDES, find_stages
 from lungseg_monai.reports.previews import write_previews
+from lungseg_monai.scans.files import snap_table
 from lungseg_monai.scans.find import find_cases
 from lungseg_monai.scans.hounsfield import Pair, check_options
 from lungseg_monai.scans.read import read_scan
@@ -124,16 +126,18 @@ class Job:
     def depends_on(self) -> dict[str, Any]:
         """What a result depends on besides its scan and the models, as JSON values. A change redoes it."""
         supports = [source for path in self.other_inputs() for source in find_cases([path], series=self.series)]
+        tables = [table for _, mask in self.supports if (table := snap_table(mask)).is_file()]
         values = [None if pair is None else [float(value) for value in pair] for pair in (self.window, self.rescale)]
         return {
             "reading": [self.series, values],
-            "supports": [[str(source), source.fingerprint()] for source in supports],
+            "supports": [*([str(source), source.fingerprint()] for source in supports), *map(checksum, tables)],
             "outputs": [self.threshold, self.probabilities, self.uncertainty, self.empty_frames, self.compress_seg],
         }
 
     def recipe(self) -> str:
         """A digest of all that a result depends on besides its scan."""
-        return digest([__version__, self.command, [*map(bundle_digest, self.stages())], self.depends_on()])
+        bundles = [*self.stages(), *map(find_bundle, GUIDES if self.supports else ())]
+        return digest([__version__, self.command, [*map(bundle_digest, bundles)], self.depends_on()])
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from .engine import SaveMask as SaveMask
 from .engine import ScanEvaluator as ScanEvaluator
 from .engine import cases_in as cases_in
 from .few_shot_inferer import FewShotInferer as FewShotInferer
+from .fill_step import FillOutlinesd as FillOutlinesd
 from .inferer import SlabInferer as SlabInferer
 from .inferer import VolumeInferer as VolumeInferer
 from .pipeline import FindLungsd as FindLungsd

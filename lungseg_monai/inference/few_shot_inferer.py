@@ -14,6 +14,7 @@ from lungseg_monai.inference.supports import Shot
 from lungseg_monai.networks.few_shot import FewShotNet
 
 logger = logging.getLogger(__name__)
+_ABSENT = -100.0  # the logit of a class that no shot guides
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,7 +43,7 @@ class FewShotInferer(Inferer):
         guidance, slabs = inputs.meta["guidance"], inputs.as_tensor()[0].transpose(0, 1)
         network.to(memory_format=torch.channels_last)
         logits, start = torch.zeros(1 + len(guidance.values), len(slabs), *slabs.shape[2:]), 0
-        while start < len(slabs):
+        while start < len(slabs) and guidance.weights.any():
             batch = slice(start, start + self.batch_size)
             try:
                 with autocast(slabs.device, enabled=self.amp):
@@ -53,6 +54,7 @@ class FewShotInferer(Inferer):
                     raise
                 self.batch_size //= 2
                 logger.info("Out of GPU memory; going on with batches of %d", self.batch_size)
+        logits[1:][guidance.weights.sum(dim=(1, 2)) == 0] = _ABSENT
         return logits[None]
 
 
@@ -72,8 +74,9 @@ def _segment(network: FewShotNet, slabs: torch.Tensor, guidance: Guidance, weigh
                 if weight := weights[channel, slab, at]:
                     votes.setdefault((channel, slab), []).append((plane, weight))
     logits = torch.zeros(len(guidance.values), len(slabs), *slabs.shape[2:])
-    for place, cast in votes.items():
-        logits[place] = pool_shots(*map(torch.stack, zip(*cast, strict=True)))
+    with torch.autocast("cpu", enabled=False):  # bfloat16 cannot count pixels
+        for place, cast in votes.items():
+            logits[place] = pool_shots(*map(torch.stack, zip(*cast, strict=True)))
     return logits
 
 

@@ -10,6 +10,9 @@ from lungseg_monai.core.errors import InputError
 ANATOMY = ("chest", "lungs", "lobes")
 """The shipped bundles that give the maps of anatomy, in the order in which they are tried."""
 
+GUIDES = ("lobes", "infection")
+"""The shipped bundles that may guide few-shot in filling in a scan. Each gives the map of its own name."""
+
 _CURES = {
     "infection": "is no infection model; give one such as infection or dbfnet.",
     "mask": "is no few-shot model; give one such as fss_ncov.",

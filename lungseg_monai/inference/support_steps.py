@@ -19,6 +19,8 @@ from lungseg_monai.transforms.load import CaseTransform
 
 Entry = Support | Mapping[str, Any]
 
+_NOTABLE_LOSS = 0.05
+
 
 class LoadSupportsd(CaseTransform):
     """Makes ``supports`` a list of ``Support``, and adds ``classes``, their names by value.
@@ -28,6 +30,8 @@ class LoadSupportsd(CaseTransform):
 
     Args:
         supports: pairs of an image's and a mask's path, for cases that have none. They are read once.
+        fill: the classes of own supports are listed as ``to_fill``, for ``FillOutlinesd``, and the network looks only
+            for the others. A case's own ``fill`` goes first.
     """
 
     def __init__(
@@ -36,9 +40,10 @@ class LoadSupportsd(CaseTransform):
         *,
         reader: SupportReader,
         supports: Sequence[Sequence[str]] | None = None,
+        fill: bool = False,
     ) -> None:
         super().__init__(keys)
-        self.reader, self.pairs = reader, supports or ()
+        self.reader, self.pairs, self.fill = reader, supports or (), fill
         if any(isinstance(pair, str) or len(pair) != 2 for pair in self.pairs):
             raise InputError(f"supports: is {supports}; give pairs, as in \"[['slice.png','mask.png']]\".")
 
@@ -55,7 +60,26 @@ class LoadSupportsd(CaseTransform):
         own = [support for support in supports if support.is_of(case["scan"])]
         if own and "lungs" not in case:
             case["lungs"] = own[0].lungs().voxels
-        return {**case, "supports": supports, "own_supports": own, "classes": class_names(supports)}
+        to_fill = sorted({value for support in own for value in support.drawn} if case.get("fill", self.fill) else ())
+        case |= {"supports": supports, "own_supports": own, "classes": class_names(supports), "to_fill": to_fill}
+        return case | {"warnings": _unseen(supports, to_fill)}
+
+
+def _unseen(supports: Sequence[Support], to_fill: Sequence[int]) -> list[str]:
+    """Warns of outlines that the network cannot see, and refuses a class of which it sees nothing."""
+    warnings = []
+    for support in supports:
+        for value in sorted(support.drawn.keys() - to_fill):
+            if not support.in_box[value]:
+                raise InputError(
+                    f"{support.outlines.name}: label {value} lies outside the box around the lungs, which is all that "
+                    "the model sees of another scan; remove it, or outline it on the scan that is to be filled in."
+                )
+            if (lost := 1 - support.in_box[value] / support.drawn[value]) > _NOTABLE_LOSS:
+                warnings.append(
+                    f"{lost:.0%} of a support's label {value} lies outside the lungs' box, where nothing is looked for."
+                )
+    return list(dict.fromkeys(warnings))
 
 
 class PairSupportsd(CaseTransform):
@@ -71,8 +95,9 @@ class PairSupportsd(CaseTransform):
         levels = None if levels is None else frame.weights @ levels
         weights = np.zeros((len(values), len(slabs), len(shots)), np.float32)
         for row, value in zip(weights, values, strict=True):
-            holding = [at for at, shot in enumerate(shots) if value in shot.values]
-            row[:, holding] = pair_shots(slabs, levels, [shots[at] for at in holding])
+            if value not in data["to_fill"]:
+                holding = [at for at, shot in enumerate(shots) if value in shot.values]
+                row[:, holding] = pair_shots(slabs, levels, [shots[at] for at in holding])
         guidance = Guidance(shots=shots, values=values, weights=torch.from_numpy(weights))
         return {**data, self.key: MetaTensor(data[self.key], meta={"guidance": guidance})}
 
@@ -80,7 +105,7 @@ class PairSupportsd(CaseTransform):
 class FollowSupportsd(CaseTransform):
     """Gives a restored ``mask`` the supports' label values, and puts back the slices of this scan that were outlined.
 
-    It adds ``warnings`` and ``facts``. It drops ``frame``, by which other steps would take the channels for the values.
+    It adds ``facts``. It drops ``frame``, by which other steps would take the channels for the values.
 
     Args:
         confine: a class that has this share of its outlines in the lungs is looked for only there. None frees all.
@@ -100,14 +125,13 @@ class FollowSupportsd(CaseTransform):
             found = plane > 0
             plane[found] = np.where(lungs[found], inside[plane[found]], outside[plane[found]])
         outlined = [item for support in case["own_supports"] for item in support.outlines.planes.items()]
-        for z, _ in outlined:
-            mask[z] = 0
+        empty = {z for support in case["own_supports"] for z in support.outlines.empty}
+        mask[[*empty, *(z for z, _ in outlined)]] = 0
         for z, plane in outlined:
             np.copyto(mask[z], plane, where=plane > 0)
         del case["frame"]
-        warnings = list(dict.fromkeys(line for support in supports for line in support.warnings))
-        facts = {"support_slices": sum(len(at.shots) for at in supports), "own_slices": len({z for z, _ in outlined})}
-        return {**case, "warnings": warnings, "facts": facts}
+        shown, own = sum(len(support.outlines.planes) for support in supports), len({z for z, _ in outlined})
+        return {**case, "facts": {"support_slices": shown, "own_slices": own, "empty_slices": len(empty)}}
 
 
 _ALIKE_FOR_A_SLICE = 10

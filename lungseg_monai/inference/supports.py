@@ -20,8 +20,6 @@ from lungseg_monai.transforms.crop import lung_box
 from lungseg_monai.transforms.frame import Box, Frame
 from lungseg_monai.transforms.load import LoadScand
 
-_NOTABLE_LOSS = 0.05
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Shot:
@@ -44,14 +42,14 @@ class Support:
     """A scan's outlines and their shots. Of the scan it keeps only a digest and, as bits, the lungs.
 
     Args:
-        drawn, in_lungs: each class's outlined voxels, and how many of them lie in the lungs.
+        drawn, in_box, in_lungs: each class's outlined voxels, and how many lie in the lungs' box and in the lungs.
     """
 
     outlines: Outlines
     shots: list[Shot]
     drawn: Counter[int]
+    in_box: Counter[int]
     in_lungs: Counter[int]
-    warnings: list[str]
     shape: tuple[int, ...]
     digest: bytes
     lung_bits: np.ndarray
@@ -82,7 +80,8 @@ def heights(scan: Scan, box: Box) -> np.ndarray | None:
 class SupportReader:
     """Turns ``{"image": ..., "mask": ...}`` into a ``Support``, cut to the box around its lungs as a query is.
 
-    ``image`` is a Scan or a path, read as any case is. ``mask`` is a path or an upright array.
+    ``image`` is a Scan or a path, read as any case is. ``mask`` is a path, or an upright array whose values
+    the entry may give ``names``.
     """
 
     def __init__(
@@ -93,28 +92,18 @@ class SupportReader:
 
     def __call__(self, entry: Mapping[str, Any]) -> Support:
         case = check_case(LoadScand()(entry))
-        scan, outlines = case["scan"], read_outlines(case["mask"], case["scan"])
+        scan, outlines = case["scan"], read_outlines(case["mask"], case["scan"], case.get("names"))
         given = {"lungs": LabelMap(voxels=case["lungs"], labels=LUNG_LABELS, origin="file")} if "lungs" in case else {}
         found = lungs_pipeline(self.lungs_bundle, self.device)(scan, given).maps["lungs"]
         lungs = found.voxels
         box = lung_box(lungs)
         inside = {z: plane[box[1:]] for z, plane in outlines.planes.items() if box[0].start <= z < box[0].stop}
-        drawn, seen = _count(outlines.planes.values()), _count(inside.values())
-        for value in drawn.keys() - seen.keys():
-            raise InputError(
-                f"{outlines.name}: label {value} lies outside the box around the lungs, which is all that the model "
-                "sees; remove it, or outline it where it is level with and between the lungs."
-            )
         return Support(
             outlines=outlines,
             shots=[self._shot(scan, box, z, plane) for z, plane in inside.items() if plane.any()],
-            drawn=drawn,
+            drawn=_count(outlines.planes.values()),
+            in_box=_count(inside.values()),
             in_lungs=_count(plane[lungs[z] > 0] for z, plane in outlines.planes.items()),
-            warnings=[
-                f"{lost:.0%} of a support's label {value} lies outside the lungs' box, where nothing is looked for."
-                for value in outlines.values
-                if (lost := 1 - seen[value] / drawn[value]) > _NOTABLE_LOSS
-            ],
             shape=scan.hu.shape,
             digest=_digest(scan, outlines.planes),
             lung_bits=np.stack([np.packbits(lungs), np.packbits(lungs == 2)]),

@@ -12,6 +12,7 @@ from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.grid import Grid
 from lungseg_monai.evaluation.case import values_in
 from lungseg_monai.inference.checks import check_scan
+from lungseg_monai.inference.outlines import NONE_VALUE, none_values
 from lungseg_monai.label_app.mask_files import temporary_mask
 from lungseg_monai.label_app.segments import segment_names
 from lungseg_monai.label_app.served import Served
@@ -40,18 +41,23 @@ class FillTask(InferTask):
         names = {value: f"label {value}" for value in present}
         if request.get("label_info"):
             names = segment_names(request["label_info"], present, shown)
+        marks = np.isin(outlines, none_values(names if request.get("label_info") else {}))
+        names = {value: name for value, name in names.items() if value not in outlines[marks]}
+        outlines[marks] = 0
         if selected := request.get("selected_label_name"):
-            drawn = {names[value]: value for value in present}
+            drawn = {names[value]: value for value in present & names.keys()}
             allowed &= outlines != drawn.get(BACKGROUND, -1)
             # Scribbles outlive the result, which replaces the segment, so the user can add a slice and run it again.
             outlines = (outlines == drawn.get(FOREGROUND, drawn.get(selected, -1))).view(np.uint8)
             names = {1: selected}
         if not outlines.any():
             raise InputError(f"{shown}: are empty; outline {selected or 'something'} on a few axial slices first.")
-        case = self.model.open().run({"image": scan, "supports": [{"mask": outlines}]})
+        outlines[marks & ~outlines.any(axis=(1, 2), keepdims=True)] = NONE_VALUE
+        case = self.model.open().run({"image": scan, "supports": [{"mask": outlines, "names": names}]})
         file = temporary_mask(case["mask"] * allowed, scan.grid, names, request.get("result_extension"))
         label_names = {name: value for value, name in names.items()}
-        return file, {"label_names": label_names, "warnings": [*scan.warnings, *case["warnings"]]}
+        notes = {"warnings": [*scan.warnings, *case["warnings"]], "next_slice": case["facts"].get("next_slice")}
+        return file, {"label_names": label_names, **notes}
 
 
 def _inside_roi(roi: Any, grid: Grid) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from lungseg_monai.reports.cohort_table import CohortRow, origins
+from lungseg_monai.reports.cohort_table import CohortRow, has_page, origins
 from lungseg_monai.reports.previews import THUMBNAIL
 from lungseg_monai.reports.summary import NOTICE
 from lungseg_monai.reports.templating import write_page
@@ -52,7 +52,7 @@ def _entry(row: CohortRow) -> dict[str, Any]:
         "patient": row.patient,
         "state": state,
         "rank": _STATES.index(state),
-        "link": row.report and f"{folder}/report.{'html' if 'sides' in report else 'json'}",
+        "link": row.report and f"{folder}/report.{'html' if has_page(report) else 'json'}",
         "thumbnail": row.has_thumbnail and f"{folder}/{THUMBNAIL}",
         "figures": {key: known.get(key) for key in _FIGURES},
         "masks": ", ".join(f"{name} {_ORIGINS[how]}" for name, how in origins(report).items() if how in _ORIGINS),

@@ -121,6 +121,11 @@ def _region(figures: Report, prefix: str, names: Iterable[str]) -> dict[str, Any
     return {prefix + name: bands.get(name, figures.get(name)) for name in names}
 
 
+def has_page(report: Report) -> bool:
+    """Few-shot's cases had no page before their reports named the slice to outline next."""
+    return "sides" in report or "next_slice" in report
+
+
 def origins(report: Report) -> dict[str, str]:
     """Who made each mask. Before reports said so, a model made them all."""
     return report.get("origins") or dict.fromkeys(report.get("models", ()), "model")

@@ -36,7 +36,7 @@ class Segment:
     value: int
     kind: Code
     site: Code
-    side: Code
+    side: Code | None
 
     @property
     def name(self) -> str:
@@ -78,3 +78,13 @@ def list_segments(result: Result, report: Report) -> list[Segment]:
         side, level = name.split("_")
         add("lobes", value, report["lobes"][name]["lung_ml"], _LOBES[level], _LOBES[level], _SIDES[side])
     return segments
+
+
+def list_mask_segments(result: Result, report: Report) -> list[Segment]:
+    """Few-shot's classes that are not empty. Nothing is known of them but their names, so each is coded as tissue."""
+    found = result.findings
+    return [
+        Segment(label_map="mask", source=found, value=value, kind=codes.SCT.Tissue, site=codes.SCT.Chest, side=None)
+        for value, name in found.labels.items()
+        if report["classes"][name]["slices"]
+    ]

@@ -5,7 +5,7 @@ from base64 import b64encode
 from pathlib import Path
 
 from lungseg_monai.reports import chart
-from lungseg_monai.reports.page import TITLE, Page
+from lungseg_monai.reports.page import Page
 from lungseg_monai.reports.templating import write_page
 from lungseg_monai.reports.viewer_volume import viewer_volume
 from lungseg_monai.reports.views import View
@@ -13,11 +13,12 @@ from lungseg_monai.reports.views import View
 
 def write_html(page: Page, path: Path) -> None:
     """A template's macros hold its values in a cycle, so the large ones must not wait there for the collector."""
-    by_height, volume = chart.apex_to_base(page), viewer_volume(page)
+    of_lungs = "sides" in page.report
+    by_height, volume = chart.apex_to_base(page) if of_lungs else None, viewer_volume(page)
     write_page(
         "report.html",
         path,
-        title=TITLE,
+        title=page.title,
         page=weakref.proxy(page),
         report=page.report,
         volume=volume,
@@ -25,7 +26,7 @@ def write_html(page: Page, path: Path) -> None:
         by_height=by_height,
         chart_span=by_height and chart.height_span(by_height),
         lung_span=page.views.depth(page.measured.borders(1)).tolist(),
-        histogram=chart.histogram(page),
+        histogram=chart.histogram(page) if of_lungs else None,
         chart_width=chart.WIDTH,
         chart_font=chart.FONT_SIZE,
     )

@@ -162,7 +162,7 @@ def _count(result: Result, box: Box) -> tuple[np.ndarray, np.ndarray]:
         region = result.lungs[plane][inside].astype(np.int16) - 1
         if "lobes" in result.maps:
             region += len(SIDES) * result.maps["lobes"].voxels[plane][inside]
-        column = column_of.take(result.infection[plane][inside])
+        column = column_of.take(result.findings.voxels[plane][inside])
         hu = result.scan.hu[plane][inside].clip(*HU_RANGE) - HU_RANGE[0]
         counted[index] = space.tally(region * columns + column, plane, inside, counted.shape[1])
         densities += space.tally(region * values + hu, plane, inside, len(densities))

@@ -34,6 +34,8 @@ class Page:
         start: the voxel that the three planes first go through: in the most affected slice's infection, if any.
     """
 
+    title = TITLE
+
     def __init__(self, result: Result, measured: Measurements, report: Report, *, anonymous: bool = False) -> None:
         if not measured.has_lobes:
             result = replace(result, maps={name: found for name, found in result.maps.items() if name != "lobes"})
@@ -42,26 +44,32 @@ class Page:
         self.warnings = clinical_warnings(report)
         labels = result.findings.labels
         self.colours = {labels[value]: css(rgb) for value, rgb in label_colours(labels).items()}
+        self._slice_names = _slice_names(result.scan)
+        keys = self._lay_out()
+        self.start = [(part.start + part.stop) // 2 for part in measured.box]
+        self.start[2] -= (self.start[2] - measured.box[2].start) // 2  # Between the lungs there is nothing to see.
+        if keys:
+            marked = result.findings.voxels[keys[0]] > 0
+            row = int(marked.sum(axis=1).argmax())
+            columns = np.flatnonzero(marked[row])
+            self.start = [keys[0], row, int(columns[len(columns) // 2])]
+        self.views = Views(result, measured)
+        self.key_slices = {index: self.views.axial(index) for index in sorted(keys, reverse=True)}
+        self.coronal = None if measured.single_slice else self.views.coronal(self.start[1], zones=self.shows_zones)
+
+    def _lay_out(self) -> list[int]:
+        """Sets what depends on the kind of report, and returns the key slices, the most affected first."""
+        report = self.report
         if report["effusion_ml"]:
             self.colours["effusion"] = css(EFFUSION)
         outline = {"Lobes" if report["lobes"] else "Lung": css(LUNG_OUTLINE)}
         self.legend = {capital(name): colour for name, colour in self.colours.items()} | outline
         self.tiles, self.density_table = tables.tiles(report), tables.density_table(report)
         self.main_tables, self.further_tables = tables.main_tables(report), tables.further_tables(report)
-
-        self._slice_names, self._extents = _slice_names(result.scan), self._slice_extents()
-        keys = [] if report["within_false_alarms"] else self._key_indices()
-        self.start = [(part.start + part.stop) // 2 for part in measured.box]
-        self.start[2] -= (self.start[2] - measured.box[2].start) // 2  # Between the lungs there is nothing to see.
-        if keys:
-            marked = result.infection[keys[0]] > 0
-            row = int(marked.sum(axis=1).argmax())
-            columns = np.flatnonzero(marked[row])
-            self.start = [keys[0], row, int(columns[len(columns) // 2])]
-        self.views = Views(result, measured)
-        self.key_slices = {index: self.views.axial(index) for index in sorted(keys, reverse=True)}
+        self.summary, self.notes = report["summary"], report["notes"]
         self.shows_zones = bool(report["zones"]) and not report["lobes"]
-        self.coronal = None if measured.single_slice else self.views.coronal(self.start[1], zones=self.shows_zones)
+        self._extents = self._slice_extents()
+        return [] if report["within_false_alarms"] else self._key_indices()
 
     def _slice_extents(self) -> np.ndarray:
         """Each slice's infection in cm² or, with no spacing, in percent of its lung; NaN where it has no lung."""

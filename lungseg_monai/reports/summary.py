@@ -127,6 +127,7 @@ def summarise_mask(result: Result, case: str) -> Report:
         "mask_ml": round(sum(float(slices.sum()) for slices in volumes.values()), 2) if grid.measured else None,
         "classes": classes,
         "warnings": [*missed, *result.scan.warnings],
+        "next_slice": None,
         **_provenance(result),
     }
 

@@ -95,7 +95,7 @@ def _pack(
         for name, multiple in (("lobes", _LOBE), ("effusion", _FLUID)):
             if name in maps:
                 region += multiple * cut(maps[name])
-        for mask, packer, stream in zip((region, cut(maps["infection"])), packers, streams, strict=True):
+        for mask, packer, stream in zip((region, cut(views.result.findings.voxels)), packers, streams, strict=True):
             if shrink > 1:
                 mask = np.asarray(Image.fromarray(mask).resize((width, height), Image.Resampling.NEAREST))
             stream += packer.compress(mask.tobytes())

@@ -45,14 +45,15 @@ class View:
 class Views:
     """
     Attributes:
-        box: the lungs and any effusion, with a margin.
+        box: the lungs and any effusion or few-shot's mask, with a margin.
         crop: for each axis, an index that takes evenly spaced voxels in the box.
         lengths: the box's sides in mm.
     """
 
     def __init__(self, result: Result, measured: Measurements) -> None:
         self.result, self._measured = result, measured
-        fluid = box_of(result.maps["effusion"].voxels) if "effusion" in result.maps else None
+        outside = result.maps.get("effusion") or result.maps.get("mask")
+        fluid = outside and box_of(outside.voxels)
         self.box, self.crop, self.lengths = zip(*map(self._span, range(3), fluid or measured.box), strict=True)
         self._window = grey_table(LUNG_WINDOW, (0, 255))
         self._fills = np.zeros(256, np.uint8)
@@ -103,8 +104,9 @@ class Views:
             name: np.asarray(Image.fromarray(cut(found.voxels)).resize(grey.size, Image.Resampling.NEAREST))
             for name, found in self.result.maps.items()
         }
-        codes = self._fills.take(masks["infection"])
-        codes += _edges(masks["infection"])
+        found = masks["infection" if "infection" in masks else "mask"]
+        codes = self._fills.take(found)
+        codes += _edges(found)
         if "effusion" in masks:
             np.copyto(codes, _edges(masks["effusion"]) + np.uint8(_EFFUSION), where=masks["effusion"] > 0)
         codes[_edges(masks["lungs"] + 3 * masks.get("lobes", np.uint8(0)))] = _OUTLINE

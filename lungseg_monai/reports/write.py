@@ -11,6 +11,7 @@ from lungseg_monai.core.result import Result
 from lungseg_monai.core.threads import side_by_side
 from lungseg_monai.reports.dicom_source import unfit_as_source
 from lungseg_monai.reports.html_report import write_html
+from lungseg_monai.reports.mask_page import MaskPage
 from lungseg_monai.reports.measurements import measure
 from lungseg_monai.reports.page import Page
 from lungseg_monai.reports.pdf_report import write_pdf
@@ -42,11 +43,8 @@ def write_results(
     if anonymous:
         series = {key: value for key, value in result.scan.series.items() if key not in _TRACEABLE}
         result = replace(result, scan=replace(result.scan, series=series))
-    if "infection" in result.maps:
-        options = {"anonymous": anonymous, "empty_frames": empty_frames, "deflate": compress_seg}
-        reporting = partial(_write_reports, result, folder, case, **options)
-    else:
-        reporting = partial(summarise_mask, result, case)
+    options = {"anonymous": anonymous, "empty_frames": empty_frames, "deflate": compress_seg}
+    reporting = partial(_write_reports, result, folder, case, **options)
     report, _ = side_by_side(reporting, partial(_write_arrays, result, folder))
     text = json.dumps(report, indent=2, allow_nan=False)
     (folder / "report.json").write_text(text + "\n", encoding="utf-8")
@@ -54,8 +52,8 @@ def write_results(
 
 
 def _write_reports(result: Result, folder: Path, case: str, *, anonymous: bool, **seg_options: bool) -> Report:
-    measured = measure(result)
-    report = summarise(result, measured, case)
+    measured, few_shot = measure(result), "infection" not in result.maps
+    report = summarise_mask(result, case) if few_shot else summarise(result, measured, case)
     has_dicom = result.scan.kind == "dicom"
     if has_dicom and (cause := unfit_as_source(result.scan)):
         has_dicom = False
@@ -63,9 +61,9 @@ def _write_reports(result: Result, folder: Path, case: str, *, anonymous: bool, 
             f"No seg.dcm or sr.dcm, nor any other DICOM result, was written: {cause}. "
             "Export the series again with its spacing and valid UIDs."
         )
-    page = Page(result, measured, report, anonymous=anonymous)
+    page = (MaskPage if few_shot else Page)(result, measured, report, anonymous=anonymous)
     # The page is mostly compression, which releases the GIL. The documents are mostly Python.
-    documents = partial(_write_documents, page, folder, dicom=has_dicom, **seg_options)
+    documents = partial(_write_mask_seg if few_shot else _write_documents, page, folder, dicom=has_dicom, **seg_options)
     side_by_side(documents, partial(write_html, page, folder / "report.html"))
     return report
 
@@ -76,6 +74,13 @@ def _write_documents(page: Page, folder: Path, *, dicom: bool, **seg_options: bo
         from lungseg_monai.reports.dicom_results import write_dicom  # Other inputs do not pay for highdicom.
 
         write_dicom(page, (folder / "report.pdf").read_bytes(), folder, **seg_options)
+
+
+def _write_mask_seg(page: Page, folder: Path, *, dicom: bool, **seg_options: bool) -> None:
+    if dicom:
+        from lungseg_monai.reports.dicom_results import write_mask_seg
+
+        write_mask_seg(page, folder, **seg_options)
 
 
 def prepare(*, dicom: bool) -> None:

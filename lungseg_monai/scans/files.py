@@ -118,3 +118,8 @@ def reading(file: object, as_what: str) -> Iterator[None]:
         raise InputError(
             f"{file}: cannot be read as {as_what}; it is damaged or cut off ({cause}). Copy or export it again."
         ) from error
+
+
+def snap_table(mask: Path) -> Path:
+    """Where ITK-SNAP's label descriptions for a mask are looked for."""
+    return mask.with_name(f"{split_extension(mask.name)[0]}.itksnap.txt")

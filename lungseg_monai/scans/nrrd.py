@@ -1,5 +1,6 @@
 """NRRD, and 3D Slicer's segmentations in it."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -98,14 +99,30 @@ def _affine(file: File, fields: dict[str, Any], spatial: list[int]) -> np.ndarra
     return affine
 
 
-def _merge_layers(layers: np.ndarray, fields: dict[str, Any]) -> np.ndarray:
-    """Slicer puts overlapping segments in layers, and may use a value again in each. If so, they count from 1."""
+def read_nrrd_names(file: File) -> dict[int, str]:
+    """The names of a 3D Slicer segmentation's segments, by the values that ``read_nrrd`` gives them."""
+    with reading(file, "NRRD"):
+        header = text_header(file)
+        segments = _segments(read_header(header.splitlines(keepends=True)))
+    names = dict(re.findall(r"^Segment(\d+)_Name:=(.*)$", header.decode(errors="replace"), re.MULTILINE))
+    return {label: names.get(str(place), "") for place, (_, _, label) in enumerate(segments)}
+
+
+def _segments(fields: dict[str, Any]) -> list[tuple[int, int, int]]:
+    """Each segment's layer, its value there, and its label.
+
+    Slicer puts overlapping segments in layers, and may use a value again in each. If so, the labels count from 1.
+    """
     segments: list = []
     while f"Segment{len(segments)}_ID" in fields:
         keys = (f"Segment{len(segments)}_Layer", f"Segment{len(segments)}_LabelValue")
         segments.append([int(fields[key]) for key in keys] if fields.keys() >= set(keys) else [len(segments), 1])
     distinct = len({value for _, value in segments}) == len(segments)
+    return [(layer, value, value if distinct else place) for place, (layer, value) in enumerate(segments, 1)]
+
+
+def _merge_layers(layers: np.ndarray, fields: dict[str, Any]) -> np.ndarray:
     merged = np.zeros(layers.shape[:-1], np.uint16, order="F")
-    for place, (layer, value) in enumerate(segments, 1):
-        merged[layers[..., layer] == value] = value if distinct else place
+    for layer, value, label in _segments(fields):
+        merged[layers[..., layer] == value] = label
     return merged

@@ -89,7 +89,7 @@ def _run(
     """The network's logits, and the mask that postprocessing makes of what ``replace`` gives for them.
 
     The true lungs are given, so that the result does not depend on the installed lungs model. One outlined
-    slice is the support of a few-shot bundle; the others ignore it.
+    slice is the support of a few-shot bundle; the others ignore it. Filling in is off, as it would pass the network by.
     """
     outputs = []
 
@@ -97,7 +97,7 @@ def _run(
         outputs.append(bundle.parts["inferer"](*arguments, **options).cpu())
         return replace(outputs[0]).clone()
 
-    case = {"image": read_scan(bundle.root / SELF_TEST_SCAN), "lungs": given["lungs"]}
+    case = {"image": read_scan(bundle.root / SELF_TEST_SCAN), "lungs": given["lungs"], "fill": False}
     case["supports"] = [{"mask": given["outlined"], "lungs": given["lungs"]}]
     with own_errors(bundle.root / "configs" / "inference.json"):
         mask = infer(case, **{**bundle.parts, "inferer": inferer})["mask"]

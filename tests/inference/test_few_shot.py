@@ -1,4 +1,4 @@
-"""The few-shot bundle on whole scans, with the shipped weights."""
+"""The few-shot network on whole scans, with the shipped weights. Filling in is off, so that the network runs."""
 
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ def chest():
 
 @pytest.fixture(scope="module")
 def bundle():
-    return Bundle(SHIPPED / "fss_ncov", "cpu", confine=None, amp=False)
+    return Bundle(SHIPPED / "fss_ncov", "cpu", confine=None, amp=False, fill=False)
 
 
 def shot(height=None, grey=0.0):
@@ -92,7 +92,9 @@ def test_a_real_slice_follows_its_support(bundle, data):
 
 
 def test_a_class_that_is_outlined_in_the_lungs_stays_there(chest):
-    confined = Bundle(SHIPPED / "fss_ncov", "cpu", threshold=0.0)  # so that the network claims its whole box
+    confined = Bundle(
+        SHIPPED / "fss_ncov", "cpu", threshold=0.0, fill=False
+    )  # so that the network claims its whole box
     case = confined.run({"image": chest.scan, "supports": [{"mask": only([3], chest.infection > 0)}]})
     np.testing.assert_array_equal(case["mask"][4], case["lungs"][4] > 0)
 

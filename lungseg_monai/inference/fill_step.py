@@ -1,0 +1,109 @@
+"""The step of a few-shot bundle that fills in a scan from its own outlines."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from monai.config import KeysCollection
+
+from lungseg_monai.core.poses import UPRIGHT, between
+from lungseg_monai.core.scan import Scan
+from lungseg_monai.inference.filling import Filled, Planes, follow, refit, spacing
+from lungseg_monai.inference.guides import Guides
+from lungseg_monai.inference.outlines import Outlines
+from lungseg_monai.inference.pipeline import Device
+from lungseg_monai.transforms.load import CaseTransform
+
+_FAINT = -3.0  # logit
+
+
+class FillOutlinesd(CaseTransform):
+    """Adds to ``mask`` each class that ``LoadSupportsd`` has listed under ``to_fill``, and says how in ``facts``.
+
+    Args:
+        guided: whether a shipped model may guide a class that it matches.
+    """
+
+    def __init__(self, keys: KeysCollection = "mask", guided: bool = True, device: Device = None) -> None:
+        super().__init__(keys)
+        self.guided, self.device = guided, device
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        scan, mask, lungs = data["scan"], data[self.key], data["lungs"]
+        if not data["to_fill"]:
+            return dict(data)
+        outlines = [support.outlines for support in data["own_supports"]]
+        empty = {z for own in outlines for z in own.empty}
+        guides, doubt = Guides(scan, lungs, self.device), np.zeros(len(mask))
+        total, best, labels = (np.zeros(mask.shape, np.uint8) for _ in range(3))
+        warnings, methods = list(data["warnings"]), {}
+        for value in data["to_fill"]:
+            name, planes = data["classes"][value], _planes(outlines, value)
+            guide = guides.matching(planes) if self.guided and len(planes) < len(mask) else None
+            methods[name] = {"guide": guide and guide.name, "model": guide and guide.model and asdict(guide.model)}
+            if len(planes) == len(mask):
+                continue
+            filled = refit(scan, planes, guide.on(slice(None)), lungs) if guide else follow(scan, planes)
+            logits = torch.from_numpy(filled.logits)
+            for index, (plane,) in filled.frame.restore(logits[None], where=logits > _FAINT):
+                if index[0] not in planes:
+                    likely = 1 / (1 + np.exp(-plane))
+                    doubt[index[0]] += (likely * (1 - likely))[plane > _FAINT].sum()
+                    share = np.rint(255 * likely).astype(np.uint8)
+                    labels[index][share > best[index]] = value
+                    np.maximum(best[index], share, out=best[index])
+                    total[index] += np.minimum(share, 255 - total[index])
+            warnings += [] if guide else _warnings(name, filled, planes, empty)
+        drawn = {z for own in outlines for z in own.planes}
+        for z in range(len(mask)):
+            found = (total[z] > 127) & (mask[z] == 0 if z in drawn else True)
+            np.copyto(mask[z], labels[z], where=found)
+        facts = {"filled": methods, "next_slice": _place(scan, next_slice(doubt, spacing(scan)[0], drawn | empty))}
+        return {**data, "warnings": warnings, "facts": data["facts"] | facts}
+
+
+def _planes(outlines: Sequence[Outlines], value: int) -> dict[int, np.ndarray]:
+    """A mask speaks only for the classes that it holds."""
+    planes: dict[int, np.ndarray] = {}
+    for own in (own for own in outlines if value in own.values):
+        nothing = np.zeros(next(iter(own.planes.values())).shape, bool)
+        for z in (*own.planes, *own.empty):
+            planes[z] = planes.get(z, nothing) | (own.planes[z] == value if z in own.planes else nothing)
+    return planes
+
+
+def _warnings(name: str, filled: Filled, planes: Planes, empty: Collection[int]) -> list[str]:
+    lines, first = [], min(z for z, plane in planes.items() if plane.any())
+    if ends := ["feet" if z < first else "head" for z in filled.open_ends]:
+        lines.append(
+            f"Towards the {' and the '.join(ends)}, {name} ends where its outlines stop guiding it, and not at an edge "
+            "in the scan, so its volume is a guess. Outline a slice further on, or mark one as holding none."
+        )
+    box, places, found = filled.frame.box[0], filled.frame.places, (filled.logits > 0).any(axis=(1, 2))
+    lacking = (z for z, plane in planes.items() if z not in empty and box.start < z < box.stop - 1 and not plane.any())
+    levels = (round(places[z - box.start]) for z in lacking)
+    if any(found[level - 1] or found[level + 1] for level in levels):
+        lines.append(
+            f"A slice that is outlined for other classes alone counts as holding no {name}, which ends there. If it "
+            "goes on, outline it on that slice too, or give each class a mask of its own."
+        )
+    return lines
+
+
+def next_slice(doubt: np.ndarray, heights: np.ndarray, known: Collection[int]) -> int | None:
+    """The slice whose outline would bring the most doubt nearer to an outline. None if nothing is in doubt."""
+    apart = abs(heights[:, None] - heights)
+    away = apart[:, sorted(known)].min(axis=1)
+    gains = (np.sqrt(away) - np.sqrt(apart)).clip(0) @ doubt
+    return int(gains.argmax()) if gains.any() else None
+
+
+def _place(scan: Scan, z: int | None) -> dict[str, Any] | None:
+    """An upright slice, in the terms that viewers use."""
+    if z is None:
+        return None
+    axis, direction = between(UPRIGHT, scan.grid.stored_pose)[0]
+    from_top = len(scan.hu) - z
+    return {"from_top": from_top, "axis": int(axis), "index": z if direction > 0 else from_top - 1}

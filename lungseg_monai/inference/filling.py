@@ -1,0 +1,172 @@
+"""One class of a scan, from its outlines on a few slices.
+
+A tiny network learns the class's look from the outlines. Where to look comes from a *guide*, which is a shipped
+model's map that matches the outlines, or else from the outlines themselves, carried from slice to slice.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from lungseg_monai.core.scan import Scan
+from lungseg_monai.inference.appearance import blur, describe, fit, signed_distance
+from lungseg_monai.inference.carrying import SLACK_MM, carry, reach_mm, usual_gap
+from lungseg_monai.transforms.frame import Box, Frame, bounding_box
+
+Planes = Mapping[int, np.ndarray]
+"""A class's outlines, boolean and by upright slice. An empty one says that the slice holds none."""
+
+_HU = (-1024, 1024)
+_PIXEL_MM, _SLAB_MM, _MOST_VOXELS = 1.4, 3.0, 3e6
+_UNMEASURED_MM = (5, 350)  # between slices, and across one
+_MARGIN_MM = 30
+_RING_MM = (5, 20)  # around an outline, the background that is learnt from is as wide as its radius, within these
+_MOST_LOOK, _SURE = 6.0, 8.0  # logits
+_LEEWAY_MM, _LEEWAY_GROWTH = 1.0, 0.07
+"""A logit of looks moves the edge this far from the carried outline, and more for each mm from the nearest one."""
+
+_GUIDE_SHARE, _FAINTEST = 0.25, 0.01
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Filled:
+    """
+    Args:
+        logits: (slabs, rows, columns) in ``frame``.
+        open_ends: the upright slices just past where the class was stopped although it seems to go on.
+    """
+
+    frame: Frame
+    logits: np.ndarray
+    open_ends: tuple[int, ...] = ()
+
+
+def spacing(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+    """The slices' heights, and a pixel's two sides, in mm. A scan with no spacing is taken for a usual chest."""
+    if scan.grid.measured:
+        return scan.grid.centres(0), np.array([scan.grid.widths(axis).mean() for axis in (1, 2)])
+    return np.arange(len(scan.hu)) * float(_UNMEASURED_MM[0]), np.full(2, _UNMEASURED_MM[1] / scan.hu.shape[2])
+
+
+class _Slabs:
+    """A box of a scan in square pixels, with a slab centred on each outlined slice. Small things get finer voxels."""
+
+    def __init__(self, scan: Scan, box: Box, planes: Planes, radius: float = np.inf) -> None:
+        heights, sides = spacing(scan)
+        heights, lengths = heights[box[0]], sides * [part.stop - part.start for part in box[1:]]
+        step = min(_SLAB_MM, radius / 3)
+        fixed = sorted({0, len(heights) - 1} | {z - box[0].start for z in planes if box[0].start <= z < box[0].stop})
+        centres = {0}
+        for low, high in pairwise(fixed):
+            count = max(round((heights[high] - heights[low]) / step), 1)
+            count = high - low if count > 0.75 * (high - low) else count
+            centres |= set(np.linspace(low, high, count + 1).round().astype(int).tolist())
+        self.slices, self.heights = box[0].start + np.array(sorted(centres)), heights[sorted(centres)]
+        coarsest = (len(centres) * lengths.prod() / _MOST_VOXELS) ** 0.5
+        self.pixel_mm = float(max(sides.min(), min(_PIXEL_MM, radius / 6), coarsest))
+        rows, columns = (max(round(length / self.pixel_mm), 1) for length in lengths)
+        weights = abs(self.heights[:, None] - heights) <= step / 2
+        self.frame = Frame(
+            box=box,
+            size=(rows, columns),
+            weights=weights / weights.sum(axis=1, keepdims=True),
+            places=np.interp(heights, self.heights, np.arange(len(centres))),
+        )
+        self.hu = self.frame.sample(scan.hu, limits=_HU).mul_(_HU[1] - _HU[0]).add_(_HU[0]).numpy()
+        flat = Frame(box=(slice(0, 1), *box[1:]), size=(rows, columns), weights=np.eye(1), places=np.zeros(1))
+        shares = {at: flat.sample(planes[z][None])[0].numpy() for at, z in enumerate(self.slices) if z in planes}
+        self.outlines = {at: share > share.max() / 2 for at, share in shares.items()}
+
+    def look(self, where: np.ndarray, more: Callable[[int], list[np.ndarray]] = lambda _: []) -> np.ndarray:
+        """Logits of looks alone, learnt ``where`` the slabs are outlined and given ``where`` they are not."""
+
+        def rows(level: int) -> np.ndarray:
+            maps = describe(self.hu, self.heights, level, self.pixel_mm) + more(level)
+            return np.stack([plane[where[level]] for plane in maps], axis=1, dtype=np.float32)
+
+        inside = np.concatenate([mask[where[level]] for level, mask in self.outlines.items()])
+        judge = fit(np.concatenate([rows(level) for level in self.outlines]), inside)
+        logits = np.full(self.hu.shape, -_SURE, np.float32)
+        for level in np.flatnonzero(where.any(axis=(1, 2))):
+            if level not in self.outlines:
+                logits[level][where[level]] = judge(rows(level)).clip(-_MOST_LOOK, _MOST_LOOK)
+        return logits
+
+    def pin(self, logits: np.ndarray) -> None:
+        for level, mask in self.outlines.items():
+            logits[level] = np.where(mask, _SURE / 2, -_SURE / 2)
+
+
+def _widened(box: Box, scan: Scan, mm: float) -> tuple[slice, slice]:
+    pads = np.ceil(mm / spacing(scan)[1]).astype(int).tolist()
+    rows, columns = (
+        slice(max(part.start - pad, 0), min(part.stop + pad, size))
+        for part, pad, size in zip(box[1:], pads, scan.hu.shape[1:], strict=True)
+    )
+    return rows, columns
+
+
+def follow(scan: Scan, planes: Planes) -> Filled:
+    """The structures that the outlines cut through, as far as they are joined to them. No trained model takes part."""
+    heights, sides = spacing(scan)
+    drawn = sorted(z for z, mask in planes.items() if mask.any())
+    radius = float(np.sqrt(max(np.count_nonzero(planes[z]) for z in drawn) * sides.prod() / np.pi))
+    reach = 2 * reach_mm(radius, usual_gap(heights[drawn]))
+    low, high = np.searchsorted(heights, [heights[drawn[0]] - reach, heights[drawn[-1]] + reach]).tolist()
+    across = _widened(bounding_box(np.stack([planes[z] for z in drawn])), scan, max(_MARGIN_MM, radius))
+    slabs = _Slabs(scan, (slice(max(low - 1, 0), min(high + 1, len(heights))), *across), planes, radius)
+
+    expected = carry(slabs.hu, slabs.heights, slabs.pixel_mm, slabs.outlines)
+    holding = np.array([level for level, mask in slabs.outlines.items() if mask.any()])
+    away = abs(slabs.heights[:, None] - slabs.heights[holding])
+    shape = (expected + SLACK_MM) / (_LEEWAY_MM + _LEEWAY_GROWTH * away.min(axis=1, keepdims=True))[..., None]
+    where = shape > -_MOST_LOOK
+    for level in slabs.outlines:  # A slab that holds none teaches in the place of the nearest outline.
+        nearest = expected[holding[away[level].argmin()]]
+        where[level] = nearest > -np.clip(np.sqrt(np.count_nonzero(nearest > 0) / np.pi) * slabs.pixel_mm, *_RING_MM)
+    looks = slabs.look(where)
+    logits = (looks + shape).clip(-_SURE, _SURE).astype(np.float32)
+    for plane in logits:
+        plane[:] = blur(plane, 1 / slabs.pixel_mm)
+    slabs.pin(logits)
+
+    parts, count = ndimage.label(logits > 0)
+    apart = np.arange(count + 1) > 0
+    apart[parts[holding]] = False
+    logits[apart[parts]] = -_SURE
+    return Filled(frame=slabs.frame, logits=logits, open_ends=_open_ends(slabs, logits > 0, looks > 0, radius))
+
+
+def _open_ends(slabs: _Slabs, found: np.ndarray, alike: np.ndarray, radius: float) -> tuple[int, ...]:
+    """At a real end, what lies just beyond the last of the structure looks different."""
+    filled, ends = np.flatnonzero(found.any(axis=(1, 2))), []
+    for last, step in ((filled[0], -1), (filled[-1], 1)):
+        if 0 <= last + step < len(found):
+            tip = found[(abs(slabs.heights - slabs.heights[last]) <= radius / 4)].any(axis=0)
+            ends += [int(slabs.slices[last + step])] * bool(alike[last + step][tip].mean() > 0.5)
+    return tuple(ends)
+
+
+def refit(scan: Scan, planes: Planes, guide: np.ndarray, lungs: np.ndarray) -> Filled:
+    """All that a ``guide`` finds, as the outlines would have it. The guide is a uint8 probability on the scan."""
+    seen = guide > 255 * _FAINTEST
+    for z, mask in planes.items():
+        seen[z] |= mask
+    box = bounding_box(seen)
+    slices = slice(min(box[0].start, *planes), max(box[0].stop, max(planes) + 1))
+    slabs = _Slabs(scan, (slices, *_widened(box, scan, 10)), planes)
+    likely, in_lungs = slabs.frame.sample(guide, limits=(0, 255)), slabs.frame.sample(lungs).numpy() > 0.5
+    odds = torch.logit(likely, eps=0.002).numpy()
+    around = np.stack([blur(plane, 4 / slabs.pixel_mm) for plane in likely.numpy()])
+
+    def more(level: int) -> list[np.ndarray]:
+        depth = signed_distance(in_lungs[level], slabs.pixel_mm)
+        return [odds[level] / 3, 2 * likely[level].numpy(), 2 * around[level], 2 * np.tanh(depth / 4)]
+
+    logits = (1 - _GUIDE_SHARE) * slabs.look(around > _FAINTEST, more) + _GUIDE_SHARE * odds
+    slabs.pin(logits)
+    return Filled(frame=slabs.frame, logits=logits)
