@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test test-gpu lint
+.PHONY: install demo int8 test test-gpu lint
 
 install: .venv/installed
 
@@ -20,6 +20,14 @@ install: .venv/installed
 
 demo: .venv/runnable
 	$(BIN)/lungseg demo
+
+# After the weights of a shipped model have changed. benchmarks/precision.py measures on other scans than these.
+DATA ?= ../shared/data
+INT8_BUNDLES ?= chest lobes lungs infection
+INT8_SCANS = $(DATA)/dicom/covid-negative $(patsubst %,$(DATA)/%/image.nii.gz,volumes/radiopaedia-2 \
+	chests/coronacases-2 chests/coronacases-9 chests/plethora-1)
+int8:
+	for bundle in $(INT8_BUNDLES); do $(BIN)/lungseg quantize $$bundle $(INT8_SCANS) || failed=1; done; exit $${failed:-0}
 
 test: install
 	$(BIN)/pytest

@@ -77,6 +77,7 @@ def from_model(name: str) -> str:
 Fixed = dict[str, list[Any]]
 
 _OWN_WEIGHTS = "$@bundle_root + '/models/model.pt'"
+OWN_CALIBRATION = "$@bundle_root + '/models/int8.json'"
 
 FIXED_SETTINGS: Fixed = {
     "bundle_root": [ROOT],
@@ -110,9 +111,11 @@ FIXED_ARGUMENTS: dict[str, Fixed] = {
     "SavePose": {"output_dir": ["@output_dir"]},
     "ScanDataset": {"cache_dir": ["@cache_dir"]},
     "ScoreHandler": {"output_dir": ["@output_dir"]},
+    "SlabInferer": {"calibration": [OWN_CALIBRATION, None]},
     "SummaryWriter": {"log_dir": ["$str(@output_dir) + '/logs'"]},
     "SupportReader": {"lungs_bundle": _LUNGS},
     "TensorBoardStatsHandler": {"summary_writer": ["@writer"], "log_dir": [None]},
+    "VolumeInferer": {"calibration": [OWN_CALIBRATION, None]},
     "cases_in": {"inputs": ["@dataset_dir"]},
     "list_entries": {"dataset_dir": ["@dataset_dir"]},
     "load_datalist": {"dataset_dir": ["@dataset_dir"], "_mode_": [None, "callable"]},

@@ -17,6 +17,7 @@ MANIFEST = "manifest.json"
 FORMAT = 1
 LARGEST_MANIFEST = 256 * 1024
 WEIGHTS, CARD, LICENCE = "models/model.pt", "docs/README.md", "LICENSE"
+CALIBRATION, ONNX = "models/int8.json", "models/model.onnx"
 SELF_TEST_SCAN, SELF_TEST_RESULT = "self_test/chest.nii.gz", "self_test/expected.npz"
 
 _REQUIRED = {

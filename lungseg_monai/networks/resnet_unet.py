@@ -85,9 +85,13 @@ class ResNetUNet(nn.Module):
         self.decoder = nn.ModuleList(map(UpBlock, [widths[-1], *decoder], skips, decoder))
         self.head = nn.Conv2d(decoder[-1], out_channels, 1)
 
-    def forward(self, image: torch.Tensor) -> torch.Tensor:
+    def trunk(self, image: torch.Tensor) -> torch.Tensor:
+        """The logits at half the size. This is the part that can run in int8."""
         features = self.encoder(image)
         x = self.dropout(features.pop())
         for block in self.decoder:
             x = block(x, features.pop())
-        return F.interpolate(self.head(x), size=image.shape[2:], mode="bilinear")
+        return self.head(x)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        return F.interpolate(self.trunk(image), size=image.shape[2:], mode="bilinear")

@@ -69,8 +69,8 @@ class VolumeUNet(nn.Module):
         self.decoder.append(nn.Sequential(nn.ReLU(True), _conv(widths[0], widths[0], gain=1.4), nn.ReLU(True)))
         self.head = _conv(widths[0], 8 * out_channels, gain=0.1)
 
-    def forward(self, image: torch.Tensor) -> torch.Tensor:
-        x = pixelunshuffle(image, 3, 2).contiguous(memory_format=torch.channels_last_3d)
+    def trunk(self, x: torch.Tensor) -> torch.Tensor:
+        """All the layers, on folded voxels. This is the part that can run in int8."""
         skips = []
         for stage in self.encoder:
             x = stage(x)
@@ -78,7 +78,11 @@ class VolumeUNet(nn.Module):
         x = self.dropout(skips.pop())
         for narrow, block in zip(self.narrow, self.decoder, strict=True):
             x = block(skips.pop() + F.interpolate(narrow(x), scale_factor=2.0))
-        return pixelshuffle(self.head(x), 3, 2)
+        return self.head(x)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        folded = pixelunshuffle(image, 3, 2).contiguous(memory_format=torch.channels_last_3d)
+        return pixelshuffle(self.trunk(folded), 3, 2)
 
 
 class _AnySize(nn.Module):
