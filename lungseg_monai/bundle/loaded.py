@@ -16,6 +16,7 @@ from monai.transforms import Compose
 
 from lungseg_monai.bundle.formats import read_config, read_metadata
 from lungseg_monai.bundle.locate import OWN_CODE, bundle_digest, find_bundle, model_info
+from lungseg_monai.bundle.weights import without_random_weights
 from lungseg_monai.core.errors import InputError
 
 Case = dict[str, Any]
@@ -40,8 +41,10 @@ def infer(
 ) -> Case:
     """The case, with ``scan``, the upright ``mask``, and all else that the transforms add."""
     case = apply(preprocessing, case)
-    case["pred"] = inferer(case["image"][None].to(device), network.to(device).eval())[0]
-    return apply(postprocessing, case)
+    # The logits get no name here, so that their memory is free once the first step has replaced them.
+    return apply(
+        postprocessing, {**case, "pred": inferer(case["image"][None].to(device), network.to(device).eval())[0]}
+    )
 
 
 def literal(value: Any) -> dict[str, Any]:
@@ -114,6 +117,9 @@ class Bundle:
             self.parser.update(
                 {"bundle_root": literal(str(root)), **({"device": str(device)} if device else {}), **overrides}
             )
+            if _is_loaded(self.parser.get("network")):
+                with without_random_weights():
+                    self.parser.get_parsed_content("network")
             self.parts = {
                 name: self.parser.get_parsed_content(name)
                 for name in ("preprocessing", "inferer", "network", "postprocessing", "device")
@@ -123,6 +129,11 @@ class Bundle:
     def run(self, case: Mapping[str, Any]) -> Case:
         """``case["image"]`` is a Scan or a path."""
         return infer(case, **self.parts)
+
+
+def _is_loaded(network: Any) -> bool:
+    """Whether a config's network gets every weight from a file."""
+    return isinstance(network, dict) and network.get("_target_") == "lungseg_monai.bundle.load_weights"
 
 
 def open_bundle(name_or_path: str | Path, device: torch.device | str | None = None, **overrides: Hashable) -> Bundle:

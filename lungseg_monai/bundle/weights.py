@@ -1,11 +1,13 @@
 """Weights files, read as tensors only."""
 
+import math
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from lungseg_monai.core.errors import InputError, exits_in_one_line
 
@@ -24,6 +26,19 @@ def read_tensors(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path}: no such weights file; train the bundle, or copy it again.") from None
     except Exception as error:
         raise InputError(f"{path}: is damaged, or holds more than weights; copy or export it again.") from error
+
+
+class without_random_weights(TorchFunctionMode):
+    """In this thread, new layers skip their random start. It takes longer than reading the weights that replace it."""
+
+    _DRAWS = frozenset({"kaiming_uniform_", "uniform_", "normal_"})
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(function, "__name__", "") in self._DRAWS:
+            values = args[0] if args else kwargs["tensor"]
+            if isinstance(values, nn.Parameter):
+                return values
+        return function(*args, **kwargs or {})
 
 
 def unknown_root() -> InputError:
@@ -48,6 +63,11 @@ def _allow(module: nn.Module, _: Any) -> None:
     vars(module)["lacks_weights"] = False
 
 
+def _is_finite(values: torch.Tensor) -> bool:
+    """A sum is much the quicker test, but may overflow."""
+    return math.isfinite(values.sum(dtype=torch.float32)) or bool(values.isfinite().all())
+
+
 @exits_in_one_line()
 def load_weights(network: nn.Module, path: str | Path) -> nn.Module:
     """Fills the network from a file that fits it exactly."""
@@ -60,6 +80,6 @@ def load_weights(network: nn.Module, path: str | Path) -> nn.Module:
         raise InputError(
             f"{path}: does not fit the bundle's network; use the config that it was trained with."
         ) from error
-    if not all(values.isfinite().all() for values in weights.values()):
+    if not all(_is_finite(values) for values in weights.values()):
         raise InputError(f"{path}: holds values that are not finite; train or export it again.")
     return network

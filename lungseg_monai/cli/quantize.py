@@ -1,6 +1,7 @@
 """Make a trained model quicker on CPUs, by calibrating it for int8.
 
-It runs the model on a few scans, which need no labels, and adds models/int8.json to its folder if the masks hardly change.
+It runs the model on a few scans, which need no labels, and adds models/int8.json to its folder if the masks hardly
+change.
 """
 
 import argparse

@@ -33,11 +33,19 @@ def split_mask(
         if values is None:
             maps[name] = LabelMap(voxels=mask, labels=dict(labels))
             continue
-        voxels = np.zeros_like(mask)
-        for new, old in enumerate(values, 1):
-            np.copyto(voxels, new, where=mask == old)
-        maps[name] = LabelMap(voxels=voxels, labels={new: labels[old] for new, old in enumerate(values, 1)})
+        names = {new: labels[old] for new, old in enumerate(values, 1)}
+        maps[name] = LabelMap(voxels=_renumbered(mask, values), labels=names)
     return maps
+
+
+def _renumbered(mask: np.ndarray, values: Sequence[int]) -> np.ndarray:
+    """Slices without these values are not written, and so take no memory."""
+    voxels = np.zeros(mask.shape, mask.dtype)
+    for plane, result in zip(mask, voxels, strict=True):
+        for new, old in enumerate(values, 1):
+            if (found := plane == old).any():
+                np.maximum(result, found.view(np.uint8) * new, out=result)
+    return voxels
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Calibrates a bundle for int8, and keeps the calibration only if the masks hardly change."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,24 +11,23 @@ from isal import isal_zlib
 
 from lungseg_monai.bundle.allowed import OWN_CALIBRATION
 from lungseg_monai.bundle.formats import as_text, is_old, read_config
-from lungseg_monai.bundle.loaded import Bundle, infer
+from lungseg_monai.bundle.loaded import Bundle, Case, infer
 from lungseg_monai.bundle.locate import find_bundle
 from lungseg_monai.bundle.manifest import CALIBRATION, MANIFEST
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.files import replacing
 from lungseg_monai.inference.inferer import SlabInferer, VolumeInferer
 from lungseg_monai.inference.int8.calibration import Calibration, fingerprint, measure, pooled
-from lungseg_monai.inference.int8.layers import Layer, Unsupported
-from lungseg_monai.inference.int8.runtime import Int8Trunk, onnx_runtime, trunk_layers, with_trunk
+from lungseg_monai.inference.int8.layers import Unsupported
+from lungseg_monai.inference.int8.runtime import Int8Trunk, onnx_runtime, own_trunk, trunk_layers, with_trunk
 from lungseg_monai.scans.find import find_cases
-from lungseg_monai.scans.source import Source
 
 LEAST_DICE, LEAST_CLASS_DICE = 0.99, 0.98
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """Dice between the int8 and the float32 masks over all scans: of what they label, and counting only equal labels."""
+    """Dice between the int8 and float32 masks of all scans: of what they label, and counting only equal labels."""
 
     dice: float
     class_dice: float
@@ -50,32 +49,13 @@ def quantize(bundle: str | Path, scans: Sequence[str | Path], *, trust: bool = F
     if onnx_runtime() is None:
         raise InputError("ONNX Runtime cannot be loaded; install the onnxruntime package again.")
     sources = find_cases(scans, series=reading.get("series"))
-    loaded = Bundle(root, "cpu", amp=False)
-    network, layers = loaded.parts["network"].eval(), _layers(loaded, str(bundle))
-    seen = []
-
-    def measuring(images: torch.Tensor) -> torch.Tensor:
-        output, ranges = measure(layers, images)
-        seen.append(ranges)
-        return output
-
-    def mask(source: Source, trunk: Any) -> np.ndarray:
-        return infer({"image": source, **reading}, **{**loaded.parts, "network": with_trunk(network, trunk)})["mask"]
-
-    exact = [isal_zlib.compress(mask(source, measuring).tobytes()) for source in sources]
-    calibration = Calibration(weights=fingerprint(network), ranges=pooled(seen))
-    int8 = Int8Trunk(network, calibration)
-    counts = np.zeros(3)
-    for source, packed in zip(sources, exact, strict=True):
-        one, other = (
-            mask(source, lambda images: int8(images)).ravel(),
-            np.frombuffer(isal_zlib.decompress(packed), np.uint8),
-        )
-        both = (one > 0) & (other > 0)
-        counts += both.sum(), (both & (one == other)).sum(), (np.count_nonzero(one) + np.count_nonzero(other)) / 2
-    if not counts[2]:
+    cases = [{"image": source, **reading} for source in sources]
+    try:
+        calibration, agreement = _calibrate(Bundle(root, "cpu", amp=False), cases)
+    except Unsupported:
+        raise InputError(f"{bundle}: its network or its inferer has no form in int8; use it as it is.") from None
+    if agreement is None:
         raise InputError(f"{bundle}: finds nothing in these scans; give scans that show what it looks for.")
-    agreement = Agreement(*(counts[:2] / counts[2]))
     if agreement.dice < LEAST_DICE or agreement.class_dice < LEAST_CLASS_DICE:
         raise InputError(
             f"{bundle}: in int8 it reaches only {agreement}, where {LEAST_DICE} and {LEAST_CLASS_DICE} are needed, so "
@@ -86,13 +66,31 @@ def quantize(bundle: str | Path, scans: Sequence[str | Path], *, trust: bool = F
     return agreement
 
 
-def _layers(bundle: Bundle, shown: str) -> list[Layer]:
-    try:
-        if isinstance(bundle.parts["inferer"], SlabInferer | VolumeInferer):
-            return trunk_layers(bundle.parts["network"])
-    except Unsupported:
-        pass
-    raise InputError(f"{shown}: its network or its inferer has no form in int8; use it as it is.")
+def _calibrate(bundle: Bundle, cases: Sequence[Case]) -> tuple[Calibration, Agreement | None]:
+    if not isinstance(bundle.parts["inferer"], SlabInferer | VolumeInferer):
+        raise Unsupported
+    network = bundle.parts["network"].eval()
+    layers = trunk_layers(network)
+    seen: list[list[np.ndarray]] = []
+
+    def measuring(images: torch.Tensor) -> torch.Tensor:
+        output, ranges = measure(layers, images)
+        if not (seen or torch.allclose(output, own_trunk(network)(images), rtol=0.01, atol=0.01)):
+            raise Unsupported
+        seen.append(ranges)
+        return output
+
+    def mask(case: Case, trunk: Callable) -> np.ndarray:
+        return infer(case, **{**bundle.parts, "network": with_trunk(network, trunk)})["mask"].ravel()
+
+    exact = [isal_zlib.compress(mask(case, measuring).tobytes()) for case in cases]
+    calibration = Calibration(weights=fingerprint(network), ranges=pooled(seen))
+    int8, counts = Int8Trunk(network, calibration), np.zeros(3)
+    for case, packed in zip(cases, exact, strict=True):
+        one, other = mask(case, int8), np.frombuffer(isal_zlib.decompress(packed), np.uint8)
+        both = (one > 0) & (other > 0)
+        counts += both.sum(), (both & (one == other)).sum(), (np.count_nonzero(one) + np.count_nonzero(other)) / 2
+    return calibration, Agreement(*(counts[:2] / counts[2])) if counts[2] else None
 
 
 def _name_calibration(root: Path) -> None:

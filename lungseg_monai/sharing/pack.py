@@ -8,7 +8,7 @@ from typing import Any
 from lungseg_monai.bundle.archive import check_size, write_zip
 from lungseg_monai.bundle.formats import current_bytes
 from lungseg_monai.bundle.locate import OWN_CODE, check_inside, find_bundle, model_info
-from lungseg_monai.bundle.manifest import CARD, LICENCE, WEIGHTS, Manifest, is_packable
+from lungseg_monai.bundle.manifest import CALIBRATION, CARD, LICENCE, ONNX, WEIGHTS, Manifest, is_packable
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.files import replacing
 from lungseg_monai.sharing.checks import check_text, checked_metadata
@@ -18,7 +18,7 @@ _TEXT = ("configs/*.json", "configs/logging.conf", CARD, "docs/data_license*", L
 
 
 def pack(bundle: str | Path, output: str | Path, *, trust: bool = False) -> Manifest:
-    """Writes a bundle's configs, weights, model card and licence, with a self-test and a manifest, as a zip.
+    """Writes a bundle's configs, weights, model card and licence, with an ONNX network, a self-test and a manifest.
 
     Args:
         trust: also pack a bundle that runs code of its own, with its ``scripts``. Its users will need ``trust`` too.
@@ -34,23 +34,27 @@ def pack(bundle: str | Path, output: str | Path, *, trust: bool = False) -> Mani
     names = sorted(path.relative_to(root).as_posix() for path in files if not path.name.startswith("."))
     if odd := [name for name in names if not is_packable(name)]:
         raise InputError(f"{shown}: {odd[0]} cannot be packed; name it with ASCII letters, digits, _, - and dots.")
-    check_inside(root, [*names, WEIGHTS], shown)
+    models = [WEIGHTS, CALIBRATION] if (root / CALIBRATION).is_file() else [WEIGHTS]
+    check_inside(root, [*names, *models], shown)
     check_text(root, names, shown)
 
     from lungseg_monai.bundle.loaded import Bundle
+    from lungseg_monai.sharing.onnx_file import onnx_file
     from lungseg_monai.sharing.self_test import write_self_test
 
-    Bundle(root, "cpu")  # so that a fault is reported by its own file, and not by the copy's
+    loaded = Bundle(root, "cpu")  # so that a fault is reported by its own file, and not by the copy's
     with TemporaryDirectory() as drafts:
         # Not the bare name: `--bundle infection` is the shipped model, even beside a folder of that name.
         draft = Path(drafts, f"{info.name}-{info.version}")
-        for name in [*names, WEIGHTS]:
+        for name in [*names, *models]:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(current_bytes(root, root / name))
         if CARD not in names:
             (draft / CARD).parent.mkdir(exist_ok=True)
             (draft / CARD).write_text(_brief_card(metadata), encoding="utf-8")
         _drop_file_name(draft / WEIGHTS)
+        if exported := onnx_file(loaded):
+            (draft / ONNX).write_bytes(exported)
         write_self_test(draft)
         manifest = Manifest.describe(draft, model_info(find_bundle("chest")).sha256)
         manifest.save(draft)

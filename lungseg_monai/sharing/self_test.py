@@ -17,6 +17,7 @@ from lungseg_monai.bundle.archive import check_size
 from lungseg_monai.bundle.loaded import Bundle, infer, own_errors
 from lungseg_monai.bundle.manifest import SELF_TEST_RESULT, SELF_TEST_SCAN
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.inference.inferer import SlabInferer
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
 
@@ -46,7 +47,7 @@ class Difference:
 
 
 def write_self_test(root: Path) -> None:
-    """Adds the scan and its result to a bundle. The result is made on the CPU, without bfloat16."""
+    """Adds the scan and its result to a bundle. The result is made on the CPU, in float32."""
     chest = synthetic_chest(shape=_SHAPE)
     (root / SELF_TEST_SCAN).parent.mkdir()
     chest.save(root / SELF_TEST_SCAN)
@@ -61,6 +62,8 @@ def write_self_test(root: Path) -> None:
 def run_self_test(bundle: Bundle, shown: str) -> Difference:
     """Runs a packed bundle's self-test as the bundle would run any scan here."""
     stored = _read_result(bundle.root, shown)
+    if isinstance(inferer := bundle.parts["inferer"], SlabInferer):
+        inferer.least_slabs = 0  # so that these few slices take the way of a whole scan, in int8 if it has that
     expected = torch.from_numpy(stored["logits"]).float()
     logits, mask = _run(bundle, stored, lambda logits: expected if logits.shape == expected.shape else logits)
     if logits.shape != expected.shape or mask.shape != stored["mask"].shape:

@@ -8,6 +8,7 @@ import torch
 from monai.config import KeysCollection
 from scipy import ndimage
 
+from lungseg_monai.transforms.frame import grown
 from lungseg_monai.transforms.load import CaseTransform
 
 _WHOLE_SLABS = 8  # in fewer, a lung near the diaphragm may truly be in pieces
@@ -49,14 +50,10 @@ class CleanLungsd(CaseTransform):
         return {**data, self.key: torch.from_numpy(planes)}
 
 
-def _grown(mask: np.ndarray, voxels: int = 1) -> np.ndarray:
-    return ndimage.maximum_filter(mask, 2 * voxels + 1)
-
-
 def _islands(own: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The parts of one lung that are smaller than the other, and lie against it as only a piece of it would."""
     parts, count = ndimage.label(own)
-    masks = own, own & _grown(~own), own & _grown(other)
+    masks = own, own & grown(~own), own & grown(other)
     size, surface, contact = (np.bincount(parts[mask], minlength=count + 1) for mask in masks)
     minor = size < 0.05 * size.max()
     return ((size < other.sum()) & (contact > np.where(minor, 0, _WIDE_CONTACT) * surface))[parts]
@@ -78,18 +75,18 @@ class CleanChestd(CaseTransform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         outside, right, left, effusion = planes = data[self.key].cpu().numpy().copy()
         pools, _ = ndimage.label(effusion > 0.3)
-        effusion *= _grown((np.bincount(pools.ravel()) >= self.least_effusion)[pools] & (pools > 0))
+        effusion *= grown((np.bincount(pools.ravel()) >= self.least_effusion)[pools] & (pools > 0))
         planes /= planes.sum(axis=0) + 1e-9
         found = outside < 0.5
         found &= ~_strays(found, right > left)
-        planes[1:] *= _grown(found, 3)
+        planes[1:] *= grown(found, 3)
         outside[:] = 1 - planes[1:].sum(axis=0)
         for own, other in ((right, left), (left, right)):
             lungs = right + left > 0.5
-            islands = _grown(_islands(lungs & (own > other), lungs & (own <= other)), 3) & (own > other)
+            islands = grown(_islands(lungs & (own > other), lungs & (own <= other)), 3) & (own > other)
             own[islands], other[islands] = other[islands], own[islands]
             body = lungs & (own > other)
-            elsewhere = own * ~_grown(body & (body.sum() > _LEAST_LUNG * lungs.sum()), 3)
+            elsewhere = own * ~grown(body & (body.sum() > _LEAST_LUNG * lungs.sum()), 3)
             own -= elsewhere
             other += elsewhere
         return {**data, self.key: torch.from_numpy(planes)}

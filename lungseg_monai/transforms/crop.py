@@ -7,12 +7,11 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from monai.config import KeysCollection
-from scipy import ndimage
 
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import LUNG_LABELS
 from lungseg_monai.core.scan import LUNG_WINDOW
-from lungseg_monai.transforms.frame import Box, Frame, bounding_box
+from lungseg_monai.transforms.frame import Box, Frame, bounding_box, grown
 from lungseg_monai.transforms.load import CaseTransform
 
 _TISSUE_HU = -500
@@ -27,7 +26,7 @@ def body_box(hu: np.ndarray) -> Box:
     """Every slice, and the rows and columns that hold tissue. The table, cables and lettering are too thin to count."""
     _, rows, columns = hu.shape
     tissue = hu[:: max(len(hu) // 16, 1)] > _TISSUE_HU
-    thick = ndimage.minimum_filter(tissue, size=(1, rows // 48 * 2 + 1, columns // 48 * 2 + 1))
+    thick = ~grown(~tissue, (0, rows // 48, columns // 48))
     if not thick.any():
         return slice(0, len(hu)), slice(0, rows), slice(0, columns)
     return slice(0, len(hu)), *bounding_box(thick, margin=0.08)[1:]
@@ -56,8 +55,9 @@ class _Cropd(CaseTransform):
         else:
             box = body_box(scan.hu) if self.around == "body" else lung_box(case["lungs"])
         case["frame"] = frame = self.frame(case, box)
-        masks = [frame.sample(_mask(case, name)) for name in self.masks]
-        case[self.key] = torch.stack([*self.channels(frame.sample(scan.hu, limits=LUNG_WINDOW)), *masks])
+        masks = [_sample_mask(frame, case, name) for name in self.masks]
+        channels = [*self.channels(frame.sample(scan.hu, limits=LUNG_WINDOW)), *masks]
+        case[self.key] = torch.stack(channels) if channels[1:] else channels[0][None]
         if self.label_key in case:
             case[self.label_key] = frame.sample_labels(case[self.label_key])[None]
         # MONAI Label reads the result's size and place from here.
@@ -65,9 +65,11 @@ class _Cropd(CaseTransform):
         return case
 
 
-def _mask(case: Mapping[str, Any], name: str) -> np.ndarray:
+def _sample_mask(frame: Frame, case: Mapping[str, Any], name: str) -> torch.Tensor:
     sides = {side: value for value, side in LUNG_LABELS.items()}
-    return case["lungs"] == sides[name] if name in sides else case[name] > 0
+    if name in sides:
+        return frame.sample(case["lungs"], pick=lambda plane: plane == sides[name])
+    return frame.sample(case[name], pick=lambda plane: plane > 0)
 
 
 class CropSlabsd(_Cropd):

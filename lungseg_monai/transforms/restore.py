@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 from monai.config import KeysCollection
+from monai.utils import convert_to_tensor
 
 from lungseg_monai.core.scan import LUNG_WINDOW
+from lungseg_monai.transforms.frame import Index
 from lungseg_monai.transforms.load import CaseTransform
 from lungseg_monai.transforms.painting import blurred
+from lungseg_monai.transforms.threads import for_each
 
 _AIR = 850  # HU between aerated lung and the chest wall
 _AERATED_HU, _FREE_AIR_HU = -500, -850
@@ -26,7 +29,7 @@ def decide(classes: np.ndarray, threshold: float, independent: bool = False) -> 
     labels = ((classes.max(axis=0) if independent else classes.sum(axis=0)) > threshold).view(np.uint8)
     best = classes[0]
     for value, probability in enumerate(classes[1:], 2):  # many times quicker than argmax on the first axis
-        np.copyto(labels, value, where=(probability > best) & (labels > 0))
+        np.maximum(labels, ((probability > best) & (labels > 0)) * np.uint8(value), out=labels)
         best = np.maximum(best, probability)
     return labels
 
@@ -45,7 +48,7 @@ class _Restored(CaseTransform):
     def fill(self, mask: np.ndarray, probabilities: torch.Tensor, case: Mapping[str, Any]) -> None: ...
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        scan, probabilities = data["scan"], data[self.key].cpu()
+        scan, probabilities = data["scan"], convert_to_tensor(data[self.key]).cpu()
         mask = np.zeros(scan.hu.shape, dtype=np.uint8)
         self.fill(mask, probabilities, data)
         return {**data, "softmax": probabilities, "mask": mask, self.key: scan.grid.to_stored(mask)[None]}
@@ -74,10 +77,14 @@ class RestoreMaskd(_Restored):
 
     def fill(self, mask: np.ndarray, probabilities: torch.Tensor, case: Mapping[str, Any]) -> None:
         threshold = self.threshold if len(mask) > 1 or self.slice_threshold is None else self.slice_threshold
-        for index, classes in case["frame"].restore(probabilities[1:], where=probabilities[1:].sum(0) >= threshold):
+
+        def take(index: Index, classes: np.ndarray) -> None:
             mask[index] = decide(classes, threshold, self.independent)
             if self.inside and self.inside in case:
                 mask[index] *= case[self.inside][index] > 0
+
+        where = np.stack([slab.sum(axis=0) >= threshold for slab in probabilities[1:].numpy().swapaxes(0, 1)])
+        case["frame"].restore_into(take, probabilities[1:], where=where)
 
 
 class RestoreChestd(_Restored):
@@ -101,12 +108,15 @@ class RestoreChestd(_Restored):
         lead = lungs - torch.maximum(outside, effusion) - _MARGIN + 2 * gain * coarse_hu
         maps = [lead, 2 * gain, lungs * (coarse_hu > _FREE_AIR_HU), left - right]
         maps += [effusion - outside] if effusion.any() else []
-        for index, planes in case["frame"].restore(torch.stack(maps), where=outside < 1 - _FAINT):
+
+        def take(index: Index, planes: np.ndarray) -> None:
             hu, (ahead, slope, edge, leftward, *fluid) = case["scan"].hu[index].clip(low, high), planes
             lung = (slope * hu < ahead) | ((hu < _AERATED_HU) & (edge > _FAINT))
-            np.left_shift(lung, leftward > 0, out=mask[index], dtype=np.uint8)
+            np.add(lung.view(np.uint8), (lung & (leftward > 0)).view(np.uint8), out=mask[index])
             if fluid:
                 mask[index][(fluid[0] > 0) & ~lung] = 3
+
+        case["frame"].restore_into(take, torch.stack(maps), where=outside < 1 - _FAINT)
 
 
 class RestoreLobesd(_Restored):
@@ -116,10 +126,13 @@ class RestoreLobesd(_Restored):
         smooth = blurred(blurred(probabilities[1:], axes=[1, 2, 3]), axes=[1, 2, 3])
         (upper, middle, lower), (left_upper, left_lower) = smooth[:3], smooth[3:]
         leads = torch.stack([middle - upper, lower - torch.maximum(upper, middle), left_lower - left_upper])
-        for index, planes in case["frame"].restore(leads):
+
+        def take(index: Index, planes: np.ndarray) -> None:
             in_middle, in_lower, in_left_lower = (planes > 0).view(np.uint8)
             right, left = (case["lungs"][index] == side for side in (1, 2))
             mask[index] = right * (1 + np.maximum(in_middle, 2 * in_lower)) + left * (4 + in_left_lower)
+
+        case["frame"].restore_into(take, leads)
 
 
 class SmoothSlabsd(CaseTransform):
@@ -139,8 +152,14 @@ class SmoothSlabsd(CaseTransform):
         centres = frame.weights @ grid.centres(0)[frame.box[0]]
         distances = abs(np.subtract.outer(centres, centres)) / self.sigma_mm
         weights = np.exp(-(distances**2) / 2) * (distances < 3)
-        smooth = torch.zeros_like(pred)
-        for slab, row in enumerate(weights):
-            for other in np.flatnonzero(row):
-                smooth[:, slab].add_(pred[:, other], alpha=row[other] / row.sum())
+        shares = torch.from_numpy(weights / weights.sum(axis=1, keepdims=True)).float()
+        planes = convert_to_tensor(pred).cpu().float().flatten(2)
+        smooth = torch.from_numpy(np.empty(pred.shape, np.float32))
+
+        def one(slab: int) -> None:
+            first, last = np.flatnonzero(weights[slab])[[0, -1]]
+            for given, result in zip(planes, smooth.flatten(2), strict=True):
+                torch.mv(given[first : last + 1].T, shares[slab, first : last + 1], out=result[slab])
+
+        for_each(one, range(len(weights)))
         return {**data, self.key: smooth}

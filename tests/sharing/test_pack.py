@@ -6,9 +6,11 @@ import zipfile
 import pytest
 import torch
 
+from lungseg_monai.bundle.loaded import Bundle
 from lungseg_monai.bundle.locate import SHIPPED, find_bundle, shipped_names
 from lungseg_monai.cli.main import main
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.inference.int8.runtime import onnx_runtime
 from lungseg_monai.sharing.checks import check_text
 from lungseg_monai.sharing.pack import pack
 from lungseg_monai.sharing.verify import verify
@@ -30,7 +32,7 @@ def test_only_the_model_is_packed(bundle, tmp_path):
     files = contents(tmp_path / "secret.zip")
     assert files.keys() == {
         *(f"configs/{path.name}" for path in (SHIPPED / "infection/configs").iterdir()),
-        *("LICENSE", "docs/README.md", "manifest.json", "models/model.pt"),
+        *("LICENSE", "docs/README.md", "manifest.json", "models/model.pt", "models/model.onnx"),
         *("self_test/chest.nii.gz", "self_test/expected.npz"),
     }
     for content in [(tmp_path / "secret.zip").read_bytes(), *files.values()]:
@@ -131,13 +133,39 @@ def test_a_bundle_with_its_own_code_travels_with_trust(bundle, tmp_path):
 
 
 @pytest.mark.parametrize("name", shipped_names())
-def test_a_shipped_bundle_packs_and_passes_in_bfloat16_too(name, tmp_path, monkeypatch):
+def test_a_shipped_bundle_packs_and_passes_in_low_precision_too(name, tmp_path, monkeypatch):
     pack(name, tmp_path / "model.zip")
-    assert contents(tmp_path / "model.zip")["docs/README.md"]
+    files = contents(tmp_path / "model.zip")
+    assert files["docs/README.md"]
+    assert len(files["models/model.onnx"]) < 1.1 * len(files["models/model.pt"]) + 500_000
     findings = []
     for native in (False, True):  # a CPU without the instructions emulates them
         monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
         findings.append(dict(verify(tmp_path / "model.zip", device="cpu"))["self-test"])
     print(name, findings)
     assert all("passed" in finding for finding in findings)
-    assert findings[0] != findings[1] or name == "pose"  # which always runs in float32
+    assert ("models/int8.json" in files) == (SHIPPED / name / "models/int8.json").exists()
+    assert (findings[0] == findings[1]) == ("models/int8.json" in files or name == "pose")  # pose runs in float32
+
+
+def test_the_onnx_file_is_the_network(trained, packed):
+    session = onnx_runtime().InferenceSession(contents(packed)["models/model.onnx"])
+    image = torch.rand(3, *session.get_inputs()[0].shape[1:])
+    with torch.no_grad():
+        expected = Bundle(trained, "cpu").parts["network"].eval()(image)
+    (logits,) = session.run(["logits"], {"image": image.numpy()})
+    torch.testing.assert_close(torch.from_numpy(logits), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_a_network_that_onnx_cannot_hold_is_packed_without(bundle, tmp_path, caplog):
+    (bundle / "scripts").mkdir()
+    (bundle / "scripts/own.py").write_text(
+        "from lungseg_monai.networks import ResNetUNet\n"
+        "class Net(ResNetUNet):\n"
+        "    def forward(self, x):\n"
+        "        return super().forward(x) + x.numpy().sum().item()\n"  # which a trace takes for a constant
+    )
+    path = bundle / "configs/inference.json"
+    path.write_text(path.read_text().replace("lungseg_monai.networks.ResNetUNet", "scripts.own.Net"))
+    assert "models/model.onnx" not in pack(bundle, tmp_path / "own.zip", trust=True).files
+    assert "no faithful form in ONNX" in caplog.text

@@ -41,6 +41,10 @@ def _owner(network: nn.Module) -> tuple[str, Any]:
     return owners[0]
 
 
+def own_trunk(network: nn.Module) -> Callable[[torch.Tensor], torch.Tensor]:
+    return _owner(network)[1].trunk
+
+
 def trunk_layers(network: nn.Module) -> list[Layer]:
     owner = _owner(network)[1]
     return trace(owner.trunk, max(weights.ndim for weights in owner.parameters()))
@@ -74,6 +78,9 @@ class Int8Trunk:
         self.gain, self.shift, self.factors = layers[0].gain / first, layers[0].shift / first, last
         self._lock = threading.Lock()
         self._kept: dict[tuple[int, ...], Any] = {}
+
+    def __deepcopy__(self, _: Any) -> "Int8Trunk":
+        return self
 
     def __call__(self, images: torch.Tensor) -> torch.Tensor:
         outputs = []
