@@ -1,7 +1,7 @@
 """Pack a bundle as one zip for another machine.
 
-The zip holds the weights, the network in ONNX, configs, model card, licence, checksums, the versions that it needs and a
-self-test.
+The zip holds the weights, the network in ONNX, configs, model card, licence, checksums, the versions that it needs
+and a self-test.
 """
 
 import argparse
