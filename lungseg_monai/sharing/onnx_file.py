@@ -4,9 +4,12 @@ import io
 import logging
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
 
 from lungseg_monai.bundle.formats import read_metadata
 from lungseg_monai.bundle.loaded import Bundle
@@ -50,13 +53,22 @@ def _image(batch: int, channels: int, shape: Sequence, free_side: int) -> torch.
     return torch.rand(batch, channels, *sides, generator=torch.Generator().manual_seed(0))
 
 
+class _AnyLayout(TorchFunctionMode):
+    """ONNX has no memory layouts, and the exporter refuses a network that asks for one."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return args[0] if function is torch.Tensor.contiguous else function(*args, **kwargs or {})
+
+
 def _export(network: torch.nn.Module, example: torch.Tensor, free: dict[int, str]) -> bytes:
     """By tracing: torch's newer exporter takes ten times as long, and writes this machine's paths into the file."""
     import onnx
     from onnx import helper, numpy_helper
 
     stream = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
+    with suppress(AttributeError):  # If it fails, it would print the whole graph.
+        torch._C._jit_set_onnx_log_enabled(False)
+    with warnings.catch_warnings(action="ignore"), _AnyLayout():
         torch.onnx.export(
             network,
             (example,),

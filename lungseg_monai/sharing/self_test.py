@@ -17,7 +17,7 @@ from lungseg_monai.bundle.archive import check_size
 from lungseg_monai.bundle.loaded import Bundle, infer, own_errors
 from lungseg_monai.bundle.manifest import SELF_TEST_RESULT, SELF_TEST_SCAN
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.inference.inferer import SlabInferer
+from lungseg_monai.inference.inferer import SlabInferer, VolumeInferer
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
 
@@ -47,7 +47,7 @@ class Difference:
 
 
 def write_self_test(root: Path) -> None:
-    """Adds the scan and its result to a bundle. The result is made on the CPU, in float32."""
+    """Adds the scan and its result to a bundle. The result is made on the CPU, in float32 and in any int8."""
     chest = synthetic_chest(shape=_SHAPE)
     (root / SELF_TEST_SCAN).parent.mkdir()
     chest.save(root / SELF_TEST_SCAN)
@@ -56,16 +56,28 @@ def write_self_test(root: Path) -> None:
     outlined[widest] = chest.infection[widest]
     given = {"lungs": chest.lungs, "outlined": outlined}
     logits, mask = _run(Bundle(root, "cpu", amp=False), given, lambda logits: logits.half().float())
-    np.savez(root / SELF_TEST_RESULT, lungs=chest.lungs, outlined=outlined, logits=logits.half(), mask=mask)
+    results: dict[str, Any] = {"logits": logits.half(), "mask": mask}
+    if runs_in_int8(quick := Bundle(root, "cpu")):
+        results["int8"] = _run(quick, given, lambda logits: logits)[0].half()
+    np.savez(root / SELF_TEST_RESULT, **given, **results)
+
+
+def runs_in_int8(bundle: Bundle) -> bool:
+    """Whether the bundle runs whole scans in int8 here."""
+    inferer, device = bundle.parts["inferer"], torch.device(bundle.parts["device"])
+    if not (isinstance(inferer, SlabInferer | VolumeInferer) and inferer.amp):
+        return False
+    with torch.no_grad():
+        return inferer.forms.int8(bundle.parts["network"].eval(), device) is not None
 
 
 def run_self_test(bundle: Bundle, shown: str) -> Difference:
     """Runs a packed bundle's self-test as the bundle would run any scan here."""
     stored = _read_result(bundle.root, shown)
-    if isinstance(inferer := bundle.parts["inferer"], SlabInferer):
-        inferer.least_slabs = 0  # so that these few slices take the way of a whole scan, in int8 if it has that
     expected = torch.from_numpy(stored["logits"]).float()
     logits, mask = _run(bundle, stored, lambda logits: expected if logits.shape == expected.shape else logits)
+    if "int8" in stored and runs_in_int8(bundle):  # Integers round alike on every CPU.
+        expected = torch.from_numpy(stored["int8"]).float()
     if logits.shape != expected.shape or mask.shape != stored["mask"].shape:
         return Difference(logits=1, pixels=1, mask=1)
     moved = (logits.softmax(dim=1) - expected.softmax(dim=1)).abs().amax(dim=1) > _MOVED
@@ -81,6 +93,7 @@ def _read_result(root: Path, shown: str) -> dict[str, np.ndarray]:
     try:
         with np.load(root / SELF_TEST_RESULT) as arrays:
             check_size(arrays.zip.infolist(), shown)
+            kinds |= {"int8": np.float16} if "int8" in arrays else {}
             return {name: arrays[name].astype(kind, casting="equiv") for name, kind in kinds.items()}
     except (ValueError, KeyError, TypeError, EOFError, MemoryError, zipfile.BadZipFile):
         raise InputError(f"{shown}: {SELF_TEST_RESULT} cannot be read; ask for it to be packed again.") from None
@@ -95,6 +108,8 @@ def _run(
     slice is the support of a few-shot bundle; the others ignore it. Filling in is off, as it would pass the network by.
     """
     outputs = []
+    if isinstance(bundle.parts["inferer"], SlabInferer) and runs_in_int8(bundle):
+        bundle.parts["inferer"].least_slabs = 0  # These few slices must go the way of a whole scan.
 
     def inferer(*arguments: Any, **options: Any) -> torch.Tensor:
         outputs.append(bundle.parts["inferer"](*arguments, **options).cpu())

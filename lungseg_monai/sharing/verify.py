@@ -26,7 +26,7 @@ def verify(bundle: str | Path, *, trust: bool = False, device: str | None = None
     yield "configs", "NOT CHECKED, nor is any code in the bundle, as --trust was given" if trust else safe
 
     from lungseg_monai.bundle.loaded import Bundle
-    from lungseg_monai.sharing.self_test import run_self_test
+    from lungseg_monai.sharing.self_test import run_self_test, runs_in_int8
 
     loaded = Bundle(root, device)
     yield "weights", f"fit the network; SHA-256 {info.sha256}"
@@ -36,7 +36,8 @@ def verify(bundle: str | Path, *, trust: bool = False, device: str | None = None
             f"{shown}: fails its self-test on {loaded.parts['device']} ({difference}); do not use it here "
             f"until it passes, with another --device or with the versions that packed it: {manifest.made_with}."
         )
-    yield "self-test", f"passed on {loaded.parts['device']}: {difference}"
+    precision = ", in int8" if runs_in_int8(loaded) else ""
+    yield "self-test", f"passed on {loaded.parts['device']}{precision}: {difference}"
     if "lungs_bundle" in loaded.parser and model_info(find_bundle("chest")).sha256 != manifest.lungs_sha256:
         yield "note", "the lungs model here is not the one that its maker had, so volumes may differ from theirs"
     yield "read", f"{root / CARD} and {root / LICENCE}"

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch.nn import functional as F
 
@@ -111,7 +112,7 @@ def _conv(x: _Value, weight: Any, bias: Any, stride: Any, padding: Any, dilation
 
 
 def _norm(x: _Value, mean: Any, variance: Any, *, weight: Any, bias: Any, eps: float, **_: Any) -> _Value:
-    gain = weight.detach() * (variance + eps).rsqrt()
+    gain = weight.detach() / torch.from_numpy(np.sqrt(variance.numpy() + eps))  # NumPy's root is the same on every CPU.
     return x.then("norm", gain=gain, shift=bias.detach() - mean * gain)
 
 

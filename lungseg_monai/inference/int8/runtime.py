@@ -84,7 +84,7 @@ class Int8Trunk:
 
     def __call__(self, images: torch.Tensor) -> torch.Tensor:
         outputs = []
-        for image in torch.addcmul(self.shift, images.movedim(1, -1), self.gain).contiguous():
+        for image in (images.movedim(1, -1) * self.gain).add_(self.shift).contiguous():
             is_flat = image.ndim == 3
             slices = (image[None] if is_flat else image).numpy()
             session = self._slab_session(slices.shape) if is_flat else self._session(slices.shape, is_flat=False)
