@@ -78,8 +78,8 @@ def _warnings(name: str, filled: Filled, planes: Planes, empty: Collection[int])
     lines, first = [], min(z for z, plane in planes.items() if plane.any())
     if ends := ["feet" if z < first else "head" for z in filled.open_ends]:
         lines.append(
-            f"Towards the {' and the '.join(ends)}, {name} ends where its outlines stop guiding it, and not at an edge "
-            "in the scan, so its volume is a guess. Outline a slice further on, or mark one as holding none."
+            f"Where {name} ends towards the {' and the '.join(ends)} is a guess, and so is its volume. "
+            "Outline a slice further on, or mark one as holding none."
         )
     box, places, found = filled.frame.box[0], filled.frame.places, (filled.logits > 0).any(axis=(1, 2))
     lacking = (z for z, plane in planes.items() if z not in empty and box.start < z < box.stop - 1 and not plane.any())

@@ -29,7 +29,10 @@ _MOST_LOOK, _SURE = 6.0, 8.0  # logits
 _LEEWAY_MM, _LEEWAY_GROWTH = 1.0, 0.07
 """A logit of looks moves the edge this far from the carried outline, and more for each mm from the nearest one."""
 
-_GUIDE_SHARE, _FAINTEST = 0.25, 0.01
+_FEW_PIXELS = 100  # looks that were learnt from this many count half
+_WAIST = 0.5  # of the widest cross-section
+_WORTH_A_WARNING, _FAR_MM = 0.1, 20  # a share of the volume; a distance from the last outline
+_GUIDE_SHARE, _GUIDE_BLUR_MM, _FAINTEST = 0.25, 4, 0.01
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,7 +40,7 @@ class Filled:
     """
     Args:
         logits: (slabs, rows, columns) in ``frame``.
-        open_ends: the upright slices just past where the class was stopped although it seems to go on.
+        open_ends: the upright slices just past each end of the class that is in doubt.
     """
 
     frame: Frame
@@ -128,26 +131,50 @@ def follow(scan: Scan, planes: Planes) -> Filled:
     for level in slabs.outlines:  # A slab that holds none teaches in the place of the nearest outline.
         nearest = expected[holding[away[level].argmin()]]
         where[level] = nearest > -np.clip(np.sqrt(np.count_nonzero(nearest > 0) / np.pi) * slabs.pixel_mm, *_RING_MM)
-    looks = slabs.look(where)
-    logits = (looks + shape).clip(-_SURE, _SURE).astype(np.float32)
+    examples = sum(map(np.count_nonzero, slabs.outlines.values()))
+    trust = examples / (examples + _FEW_PIXELS)
+    logits = (trust * slabs.look(where) + shape).clip(-_SURE, _SURE).astype(np.float32)
     for plane in logits:
-        plane[:] = blur(plane, 1 / slabs.pixel_mm)
+        plane[:] = blur(plane, min(1, radius / 6) / slabs.pixel_mm)
     slabs.pin(logits)
+    for start, step in ((holding[0], -1), (holding[-1], 1)):
+        _narrow(logits[start::step], slabs.heights[start::step], slabs.pixel_mm)
 
     parts, count = ndimage.label(logits > 0)
     apart = np.arange(count + 1) > 0
     apart[parts[holding]] = False
     logits[apart[parts]] = -_SURE
-    return Filled(frame=slabs.frame, logits=logits, open_ends=_open_ends(slabs, logits > 0, looks > 0, radius))
+    return Filled(frame=slabs.frame, logits=logits, open_ends=_open_ends(slabs, logits > 0, holding, radius))
 
 
-def _open_ends(slabs: _Slabs, found: np.ndarray, alike: np.ndarray, radius: float) -> tuple[int, ...]:
-    """At a real end, what lies just beyond the last of the structure looks different."""
-    filled, ends = np.flatnonzero(found.any(axis=(1, 2))), []
-    for last, step in ((filled[0], -1), (filled[-1], 1)):
-        if 0 <= last + step < len(found):
-            tip = found[(abs(slabs.heights - slabs.heights[last]) <= radius / 4)].any(axis=0)
-            ends += [int(slabs.slices[last + step])] * bool(alike[last + step][tip].mean() > 0.5)
+def _narrow(logits: np.ndarray, heights: np.ndarray, pixel_mm: float) -> None:
+    """Past the last outline, which comes first, a structure widens only gradually, and closes once it has thinned.
+
+    So it does not pass through a neck into its neighbour, as from the heart by the vena cava into the liver.
+    """
+    widest, thinned = 0, False
+    for before, plane, step in zip(logits, logits[1:], abs(np.diff(heights)), strict=False):
+        area = np.count_nonzero(before > 0)
+        widest = max(widest, area)
+        thinned |= area < _WAIST * widest
+        plane[signed_distance(before > 0, pixel_mm) < (step if thinned else -2 * step)] = -_SURE
+
+
+def _open_ends(slabs: _Slabs, found: np.ndarray, holding: np.ndarray, radius: float) -> tuple[int, ...]:
+    """An end is in doubt if it is far from the outlines, or if what lies beyond it is as dense as what they hold."""
+
+    def density(level: int) -> np.ndarray:
+        return blur(slabs.hu[level], 1.5 / slabs.pixel_mm)
+
+    low, high = np.percentile(np.concatenate([density(level)[found[level]] for level in holding]), [15, 95])
+    areas, ends = found.sum(axis=(1, 2)), []
+    for outlined, last, step in zip(holding[[0, -1]], np.flatnonzero(areas)[[0, -1]], (-1, 1), strict=True):
+        beyond = last + step
+        if 0 <= beyond < len(found) and beyond not in slabs.outlines:
+            tip = density(beyond)[found[abs(slabs.heights - slabs.heights[last]) <= radius / 4].any(axis=0)]
+            least_mm = 0 if ((low <= tip) & (tip <= high)).mean() > 0.5 else _FAR_MM
+            doubtful = areas[(slabs.heights - slabs.heights[outlined]) * step > least_mm].sum()
+            ends += [int(slabs.slices[beyond])] * bool(doubtful > _WORTH_A_WARNING * areas.sum())
     return tuple(ends)
 
 
@@ -159,14 +186,18 @@ def refit(scan: Scan, planes: Planes, guide: np.ndarray, lungs: np.ndarray) -> F
     box = bounding_box(seen)
     slices = slice(min(box[0].start, *planes), max(box[0].stop, max(planes) + 1))
     slabs = _Slabs(scan, (slices, *_widened(box, scan, 10)), planes)
-    likely, in_lungs = slabs.frame.sample(guide, limits=(0, 255)), slabs.frame.sample(lungs).numpy() > 0.5
-    odds = torch.logit(likely, eps=0.002).numpy()
-    around = np.stack([blur(plane, 4 / slabs.pixel_mm) for plane in likely.numpy()])
+    sharp, in_lungs = slabs.frame.sample(guide, limits=(0, 255)), slabs.frame.sample(lungs).numpy() > 0.5
+    weights = torch.softmax(
+        -(torch.tensor(np.subtract.outer(*[slabs.heights] * 2) / _GUIDE_BLUR_MM).float() ** 2) / 2, 1
+    )
+    steady = torch.tensordot(weights * (weights > 0.001), sharp, 1)
+    likely, odds = [sharp.numpy(), steady.numpy()], [at.logit(eps=0.002).numpy() for at in (sharp, steady)]
+    around = np.stack([blur(plane, _GUIDE_BLUR_MM / slabs.pixel_mm) for plane in likely[1]])
 
     def more(level: int) -> list[np.ndarray]:
         depth = signed_distance(in_lungs[level], slabs.pixel_mm)
-        return [odds[level] / 3, 2 * likely[level].numpy(), 2 * around[level], 2 * np.tanh(depth / 4)]
+        return [*(at[level] / 3 for at in odds), *(2 * at[level] for at in (*likely, around)), 2 * np.tanh(depth / 4)]
 
-    logits = (1 - _GUIDE_SHARE) * slabs.look(around > _FAINTEST, more) + _GUIDE_SHARE * odds
+    logits = (1 - _GUIDE_SHARE) * slabs.look(around > _FAINTEST, more) + _GUIDE_SHARE / 2 * (odds[0] + odds[1])
     slabs.pin(logits)
     return Filled(frame=slabs.frame, logits=logits)

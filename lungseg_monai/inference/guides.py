@@ -54,7 +54,9 @@ class Guides:
 
     @cached_property
     def _all(self) -> list[Guide]:
-        stages = [Stage(find_bundle(name), self.device, probabilities=name == "infection") for name in GUIDES]
+        lobes, infection = map(find_bundle, GUIDES)
+        # Unblurred, so that the outlines decide how much a slab's neighbours count.
+        stages = [Stage(lobes, self.device), Stage(infection, self.device, {"smooth_mm": 0}, probabilities=True)]
         maps = Pipeline(stages, ["lungs", *GUIDES])(
             self.scan, {"lungs": LabelMap(voxels=self.lungs, labels=LUNG_LABELS)}
         ).maps
