@@ -42,6 +42,15 @@ def add_anonymous(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_seg_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--empty-frames", action="store_true", help="write the empty frames of seg.dcm too, which some viewers need"
+    )
+    parser.add_argument(
+        "--compress-seg", action="store_true", help="deflate seg.dcm, which some programs then cannot read"
+    )
+
+
 def job_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fields that every job has."""
     return {name: getattr(args, name) for name in ("bundle", "trust", "device", "series", "window", "rescale")}
@@ -95,6 +104,8 @@ def _print_outcomes(outcomes: list["Outcome"], output: Path, columns: dict[str, 
         words = [outcome.name, *[outcome.input] * anonymous, outcome.status]
         rows.append([*words, *(f"{value:.1f}" if isinstance(value, float) else value for value in figures)])
         remarks += [f"{outcome.name}: {warning}" for warning in report.get("warnings", ())]
+        if place := report.get("next_slice"):
+            remarks.append(f"{outcome.name}: To improve it, outline slice {place['from_top']} from the top next.")
     folders = [outcome.folder for outcome in outcomes if outcome.folder]
     if folders:
         if failed := len(outcomes) - len(folders):

@@ -1,12 +1,14 @@
 """Outline a slice or a few, and get the same classes in whole scans.
 
-A support is a slice with its mask, or a scan with a mask on a few axial slices; it may be the INPUT itself. Each case
-gets a mask with the supports' own label values, and a report.json. The reading options apply to the supports too.
+A support is a slice with its mask, or a scan with a mask on a few axial slices; if it is the INPUT itself, that
+scan is filled in. Mark a slice as holding nothing with a segment called "none", or with the value 253. Each case gets
+a mask with the supports' own label values, a page, a report.json and, from DICOM, a seg.dcm. The reading options
+apply to the supports too.
 """
 
 import argparse
 
-from lungseg_monai.cli.cohort_run import add_cohort_options, import_cohort, job_options, run_job
+from lungseg_monai.cli.cohort_run import add_cohort_options, add_seg_options, import_cohort, job_options, run_job
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("IMAGE", "MASK"),
         help="a slice or a scan, and a mask on its grid; give the option again for more",
     )
+    add_seg_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,4 +29,6 @@ def run(args: argparse.Namespace) -> int:
     from lungseg_monai.cohort.calls import support_paths
     from lungseg_monai.cohort.job import Job
 
-    return run_job(Job(**job_options(args), supports=support_paths(args.support)), args, {"mask ml": "mask_ml"})
+    seg = {"empty_frames": args.empty_frames, "compress_seg": args.compress_seg}
+    job = Job(**job_options(args), **seg, supports=support_paths(args.support))
+    return run_job(job, args, {"mask ml": "mask_ml"})

@@ -8,7 +8,7 @@ second run skips what is finished, and takes up any mask that you have corrected
 import argparse
 from typing import Any
 
-from lungseg_monai.cli.cohort_run import add_cohort_options, import_cohort, job_options, run_job
+from lungseg_monai.cli.cohort_run import add_cohort_options, add_seg_options, import_cohort, job_options, run_job
 
 _COLUMNS = {
     "lung ml": "lung_ml",
@@ -44,12 +44,7 @@ def add_result_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--uncertainty", action="store_true", help="also write an uncertainty map, and a range for each volume"
     )
-    parser.add_argument(
-        "--empty-frames", action="store_true", help="write the empty frames of seg.dcm too, which some viewers need"
-    )
-    parser.add_argument(
-        "--compress-seg", action="store_true", help="deflate seg.dcm, which some programs then cannot read"
-    )
+    add_seg_options(parser)
 
 
 def result_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -110,6 +110,8 @@ def few_shot(
     window: Pair | None = None,
     rescale: Pair | None = None,
     anonymous: bool = False,
+    empty_frames: bool = False,
+    compress_seg: bool = False,
     device: str | None = None,
     scheduler: str | None = None,
     force: bool = False,
@@ -125,6 +127,7 @@ def few_shot(
 
     Args:
         supports: pairs of an image and its mask: a slice, or a scan that is outlined on a few axial slices.
+            A scan that is its own support is filled in.
 
     The other arguments and the outcomes are those of ``segment``. A bad support raises InputError.
     """
@@ -134,6 +137,8 @@ def few_shot(
         window=window,
         rescale=rescale,
         anonymous=anonymous,
+        empty_frames=empty_frames,
+        compress_seg=compress_seg,
         bundle=bundle,
         trust=trust,
         device=device,

@@ -161,7 +161,10 @@ def _narrow(logits: np.ndarray, heights: np.ndarray, pixel_mm: float) -> None:
 
 
 def _open_ends(slabs: _Slabs, found: np.ndarray, holding: np.ndarray, radius: float) -> tuple[int, ...]:
-    """An end is in doubt if it is far from the outlines, or if what lies beyond it is as dense as what they hold."""
+    """An end is in doubt if it is far from the outlines, or if what lies beyond it is as dense as what they hold.
+
+    A slice that holds none settles an end that is near it.
+    """
 
     def density(level: int) -> np.ndarray:
         return blur(slabs.hu[level], 1.5 / slabs.pixel_mm)
@@ -170,7 +173,8 @@ def _open_ends(slabs: _Slabs, found: np.ndarray, holding: np.ndarray, radius: fl
     areas, ends = found.sum(axis=(1, 2)), []
     for outlined, last, step in zip(holding[[0, -1]], np.flatnonzero(areas)[[0, -1]], (-1, 1), strict=True):
         beyond = last + step
-        if 0 <= beyond < len(found) and beyond not in slabs.outlines:
+        past = (slabs.heights[list(slabs.outlines)] - slabs.heights[last]) * step
+        if 0 <= beyond < len(found) and not ((past > 0) & (past <= _FAR_MM)).any():
             tip = density(beyond)[found[abs(slabs.heights - slabs.heights[last]) <= radius / 4].any(axis=0)]
             least_mm = 0 if ((low <= tip) & (tip <= high)).mean() > 0.5 else _FAR_MM
             doubtful = areas[(slabs.heights - slabs.heights[outlined]) * step > least_mm].sum()

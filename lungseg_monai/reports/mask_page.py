@@ -44,7 +44,7 @@ class MaskPage(Page):
 
     def method(self) -> str:
         if self.measured.grid.measured:
-            return "Outlined slices are as they were drawn, and the others are computed from them."
+            return "A volume is that of the voxels in the mask."
         return "The source has no spacing, so there are no millilitres."
 
 
@@ -56,7 +56,9 @@ def _ml(ml: float | None) -> str:
 def _notes(report: Report) -> list[str]:
     filled, by_source = report.get("filled", {}), dict[str, list[str]]()
     for name in report["classes"]:
-        if name not in filled:
+        if report["origins"]["mask"] != "model":
+            source = "Corrected by a person"
+        elif name not in filled:
             source = "Found by the few-shot model"
         elif guide := filled[name]["guide"]:
             source = f"Fitted to the outlines wherever a model finds {guide}"

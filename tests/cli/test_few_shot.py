@@ -3,7 +3,9 @@
 import json
 
 import nibabel
+import nrrd
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image
 
@@ -11,9 +13,11 @@ import lungseg_monai
 from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.bundle.workflow import run_config
 from lungseg_monai.cli.main import main
-from lungseg_monai.scans.masks import read_labels
+from lungseg_monai.scans.masks import read_labels, read_mask
+from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
 from tests.data_sets import dice, only, save
+from tests.dicom_files import write_series
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +49,35 @@ def test_the_command_and_the_config_fill_a_scan_alike(chest, files, tmp_path, ca
     settings = {"dataset_dir": str(image), "supports": [[*map(str, files)]], "output_dir": str(tmp_path / "monai")}
     run_config(SHIPPED / "fss_ncov", ["inference"], settings, engine="evaluator")
     np.testing.assert_array_equal(read_labels(tmp_path / "monai/chest/mask.nii.gz")[0], mask)
+
+
+def test_a_series_gets_a_page_and_a_seg_with_the_names_of_slicers_segments(chest, tmp_path, capsys):
+    write_series(tmp_path / "series", chest.scan.hu)
+    scan, outlines = read_scan(tmp_path / "series"), only(3, chest.lungs)
+    outlines[5, :3, :3] = 3
+    to_lps = np.diag([-1, -1, 1, 1]) @ scan.grid.affine
+    header = {"space": "LPS", "space directions": to_lps[:3, :3].T, "space origin": to_lps[:3, 3]}
+    for at, name in enumerate(["Right <lung>", "Left lung", "None"]):
+        fields = {"ID": at, "Name": name, "Layer": 0, "LabelValue": at + 1}
+        header |= {f"Segment{at}_{key}": str(value) for key, value in fields.items()}
+    nrrd.write(str(tmp_path / "drawn.seg.nrrd"), scan.grid.to_stored(outlines), header)
+    support = (tmp_path / "series", tmp_path / "drawn.seg.nrrd")
+    assert command(support[0], "--support", *support, "-o", tmp_path / "out") == 0
+
+    folder = tmp_path / "out/series"
+    report, mask = json.loads((folder / "report.json").read_text()), read_mask(folder / "mask.nii.gz", scan)
+    assert list(report["classes"]) == ["Right <lung>", "Left lung"] and report["empty_slices"] == 1
+    assert mask[2].any() and not mask[5].any()
+    seg = pydicom.dcmread(folder / "seg.dcm")
+    assert [segment.SegmentLabel for segment in seg.SegmentSequence] == list(report["classes"])
+    np.testing.assert_array_equal(read_mask(folder / "seg.dcm", scan), mask)
+    page = (folder / "report.html").read_text()
+    assert f"Left lung, {report['classes']['Left lung']['ml']:.0f} ml" in page and "<lung>" not in page
+    assert 'href="series/report.html"' in (tmp_path / "out/index.html").read_text()
+    place = report["next_slice"]
+    assert f"outline slice {place['from_top']} from the top" in capsys.readouterr().out
+    suggested = scan.grid.to_stored(only(6 - place["from_top"], np.ones(mask.shape, bool)))
+    assert suggested.take(place["index"], place["axis"]).all()
 
 
 def test_storage_order_does_not_matter_and_a_changed_support_redoes_the_case(files, tmp_path):

@@ -63,6 +63,11 @@ def test_each_support_slice_and_each_slab_is_encoded_once(bundle, chest):
     assert sum(encoded) == sum(slabs) + 2
 
 
+def test_shots_are_pooled_in_any_precision(chest):
+    case = {"image": chest.scan, "fill": False, "supports": [{"mask": only([2, 5], chest.lungs > 0)}]}
+    assert dice(Bundle(SHIPPED / "fss_ncov", "cpu").run(case)["mask"] > 0, chest.lungs > 0) > 0.85
+
+
 def test_classes_may_come_from_different_supports_in_any_order(bundle, chest):
     supports = [{"mask": only([3], chest.lungs == 1) * np.uint8(9)}, {"mask": only([3, 4], chest.lungs == 2)}]
     first, second = (bundle.run({"image": chest.scan, "supports": at})["mask"] for at in (supports, supports[::-1]))

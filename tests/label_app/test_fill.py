@@ -43,6 +43,13 @@ def test_scribbles_come_before_the_segment_and_the_box_limits_the_result(slicer,
     assert not mask[1].any() and not mask[0].all()
 
 
+def test_a_segment_called_none_clears_its_slice_and_is_no_class(slicer, chest):
+    dab = np.zeros(chest.lungs.shape, bool)
+    dab[3, :4, :4] = True
+    mask = update(slicer, chest, "chest", {"lungs": only(2, chest.lungs > 0), "None": dab}, "lungs")
+    assert mask[1].any() and not mask[3].any() and mask.max() == 1
+
+
 def test_a_script_gets_every_value_back(slicer, chest):
     outlines = only(2, chest.infection) * np.uint8(7)
     file = save(slicer.folder / "outlines.nii.gz", outlines, chest.scan.grid)
