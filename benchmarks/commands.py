@@ -1,9 +1,12 @@
-"""Time the other commands as whole processes, on a small and a large input, as ratios to `segment` on the large scan.
+"""Time the commands as whole processes, and the page, on small and large inputs, as ratios to `segment` on one scan.
 
 python benchmarks/commands.py ../shared/data
 """
 
+import argparse
+import itertools
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -38,37 +41,66 @@ def data_set(folder: Path, image: Path, label: Path, count: int) -> Path:
     return folder
 
 
-def main(data: Path, scratch: Path) -> None:
+def loading(page: Path) -> float:
+    """The seconds from opening a report in Chromium until its viewer has every slice."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        tab.goto(page.as_uri())
+        ready = "() => !document.querySelector('[aria-busy]') && performance.now()"
+        return tab.wait_for_function(ready, timeout=120_000).json_value() / 1000
+
+
+def main(data: Path, scratch: Path, wanted: str) -> None:
     scan, studies = data / "dicom/covid/axial", scratch / "studies"
     picture, mask = (data / "medseg" / part / "000.png" for part in ("images", "labels"))
     volume, label = (data / "volumes/lctsc-3" / f"{name}.nii.gz" for name in ("image", "lungs"))
     studies.mkdir()
-    for name, slices in (("small", 25), ("large", 255)):
-        time_python(HERE / "resliced.py", scan, slices, studies / f"{name}.nii")
+    long = scratch / "long.nii.gz"
+    for path, slices in ((studies / "small.nii", 25), (studies / "large.nii", 255), (long, 700)):
+        time_python(HERE / "resliced.py", scan, slices, path)
     few, many = (data_set(scratch / str(count), volume, label, count) for count in (2, 20))
+    out, others = scratch / "out", (scratch / f"out-{number}" for number in itertools.count())
     commands = {
-        "segment, 255 slices": ["segment", scan],
-        "segment, with maps": ["segment", scan, "--probabilities", "--uncertainty"],
-        "segment, dbfnet": ["segment", scan, "--bundle=dbfnet"],
-        "segment, a picture": ["segment", picture],
-        "few-shot, a picture": ["few-shot", picture, "--support", picture, mask],
-        "few-shot, 255 slices": ["few-shot", scan, "--support", picture, mask],
-        "evaluate, 48 slices": ["evaluate", data / "medseg", "--split=test"],
+        "segment, 255 slices": ["segment", scan, "-o", out],
+        "segment, 255 slices again": ["segment", scan, "-o", out],
+        "segment, 700 slices": ["segment", long, "-o", out],
+        "segment, 5 mm slices": ["segment", data / "dicom/covid-negative", "-o", out],
+        "segment, a picture": ["segment", picture, "-o", out],
+        "segment, with maps": ["segment", scan, "--probabilities", "--uncertainty", "-o", next(others)],
+        "segment, given lobes": ["segment", scan, "--lobes", out / "axial/lobes.nii.gz", "-o", next(others)],
+        "segment, dbfnet": ["segment", scan, "--bundle=dbfnet", "-o", next(others)],
+        "few-shot, a picture": ["few-shot", picture, "--support", picture, mask, "-o", next(others)],
+        "few-shot, 255 slices": ["few-shot", scan, "--support", picture, mask, "-o", next(others)],
+        "evaluate, 45 slices": ["evaluate", data / "medseg", "--split=training"],
         "evaluate, 2 scans": ["evaluate", few],
         "evaluate, 20 scans": ["evaluate", many],
-        "train 10 steps, 2 scans": ["train", few, "--epochs=1", "--steps=10"],
-        "train 10 steps, 20 scans": ["train", many, "--epochs=1", "--steps=10"],
-        "pack": ["pack", "infection"],
+        "train 10 steps, 2 scans": ["train", few, "--epochs=1", "--steps=10", "-o", next(others)],
+        "train 10 steps, 20 scans": ["train", many, "--epochs=1", "--steps=10", "-o", next(others)],
+        "pack": ["pack", "infection", "-o", scratch / "model.zip"],
+        "verify": ["verify", scratch / "model.zip"],
+        "series": ["series", scan.parent],
+        "compare": ["compare", out / "axial", out / "axial", "-o", scratch / "visits.html"],
+        "help": ["--help"],
     }
     unit = 0.0
-    for number, (name, words) in enumerate(commands.items()):
-        timing = time_python("-m", "lungseg_monai", *words, "-o", scratch / f"out-{number}.zip")
-        unit = unit or timing.seconds
-        print(f"{name:<28}{timing.seconds / unit:5.2f}x{timing}", flush=True)
-    for name, seconds in requests(studies).items():
+    for name, words in commands.items():
+        if not unit or re.search(wanted, name):
+            timing = time_python("-m", "lungseg_monai", *words)
+            unit = unit or timing.seconds
+            print(f"{name:<28}{timing.seconds / unit:5.2f}x{timing}", flush=True)
+    waits = requests(studies) if re.search(wanted, "label") else {}
+    if re.search(wanted, "page"):
+        waits |= {f"page, {page.parent.name}": loading(page) for page in sorted(out.glob("*/report.html"))}
+    for name, seconds in waits.items():
         print(f"{name:<28}{seconds / unit:5.2f}x{seconds:6.1f} s")
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", default="", metavar="REGEX", help="the rows to time after the first; default: all")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="lungseg-benchmark-") as folder:
-        main(Path(sys.argv[1]), Path(folder))
+        main(args.data, Path(folder), args.only)
