@@ -29,8 +29,9 @@ INT8_SCANS = $(DATA)/dicom/covid-negative $(patsubst %,$(DATA)/%/image.nii.gz,vo
 int8:
 	for bundle in $(INT8_BUNDLES); do $(BIN)/lungseg quantize $$bundle $(INT8_SCANS) || failed=1; done; exit $${failed:-0}
 
+# Two workers with one thread each are quicker than one with two. A file's tests share their fixtures.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

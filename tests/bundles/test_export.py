@@ -68,6 +68,7 @@ def test_ckpt_export(monai_bundle, bundle):
     assert metadata["name"] == bundle.name
 
 
+@pytest.mark.filterwarnings("ignore:Converting a tensor to a Python boolean")  # The export is for one shape.
 def test_onnx_export(monai_bundle, bundle):
     image, expected = example(bundle, (64, 96))  # small, as onnx's own evaluator is plain NumPy
     options = {"ckpt_file": bundle / "models/model.pt", "input_shape": list(image.shape), **files(bundle)}

@@ -32,6 +32,7 @@ def export(tmp_path):
     for dataset in series(HU, syntax=JPEG_LOSSLESS) + series(HU[:1], SeriesNumber=1, ImageType=["LOCALIZER"]):
         disc.add(dataset)
     disc.write(folder)
+    disc._stage["t"].cleanup()  # pydicom has no call for this, and would leave it to the collector.
     (folder / "viewer").mkdir()
     Image.new("RGB", (8, 8), "blue").save(folder / "viewer" / "logo.png")
     (folder / "viewer" / "run.exe").write_bytes(b"MZ" + bytes(500))

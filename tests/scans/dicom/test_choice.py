@@ -131,6 +131,7 @@ def test_the_real_study(data):
     assert np.array_equal(scan.hu[-1:], read_scan(data / "dicom/covid/axial/1-001.dcm").hu)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:pydicom")  # as outside pytest
 def test_the_series_command(tmp_path, capsys):
     save(other(SeriesDescription="\x1b[2JSCOUT", ImageType=["LOCALIZER"]) + series(HU), tmp_path / "ct")
     assert main(["series", str(tmp_path / "ct"), "--uids"]) == 0

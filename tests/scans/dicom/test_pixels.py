@@ -156,6 +156,7 @@ def test_a_slope_that_is_no_number_is_refused(tmp_path):
     assert "Rescale Slope is not a number" in refusal(path)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:pydicom")  # as outside pytest
 def test_a_changed_byte_in_a_header_gives_a_scan_or_one_line(tmp_path):
     path = save(series(HU[:3], syntax=JPEG_LOSSLESS), tmp_path)[1]
     content, random = path.read_bytes(), np.random.default_rng(0)
