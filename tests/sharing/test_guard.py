@@ -55,7 +55,7 @@ def test_what_an_overlay_leaves_in_a_trained_bundle_passes(overlay):
     few_shot = "fss" in overlay.relative_to(OVERLAYS).as_posix()
     paper = [OVERLAYS / "fss_ncov/paper.json"] if overlay.parent.name == "fss_ncov" and overlay.stem != "paper" else []
     paper += [OVERLAYS / "fss_ncov/small.json"] * len(paper)
-    shipped = overlay.stem if overlay.stem in shipped_names() else "infection"
+    shipped = next((name for name in shipped_names() if overlay.stem.startswith(name)), "infection")
     shipped = "dbfnet" if overlay.stem == "ablation_budget" else shipped
     root = copy("fss_ncov" if few_shot else shipped if overlay.parent.name == "shipped" else "dbfnet")
     workflow = Workflow([root / "configs/train.json", *paper, overlay], logging_file=False)
