@@ -18,6 +18,8 @@ from lungseg_monai.transforms.painting import (
 
 PATTERNS = {"lobe": 0.27, "whole": 0.2, "gravity": 0.2, "patches": 0.15, "rind": 0.08, "mass": 0.1}
 """Where an opacity lies, and how often."""
+_REAL_SHARE = 0.18  # of the opacities, which follow the lung's own densities instead
+_DENSEST_LESION = -450  # HU. Vessels count as no denser, or they would outweigh ground-glass
 
 
 def draw_extent(random: np.random.RandomState, lobes: torch.Tensor, pattern: str, mm: float) -> torch.Tensor:
@@ -53,6 +55,13 @@ def draw_extent(random: np.random.RandomState, lobes: torch.Tensor, pattern: str
         share, edge_mm = random.uniform(0.01, 0.2), 0.3 * mm
     height = height + random.uniform(0, edge_mm) * grain(random, lung, 8 / mm)
     return torch.sigmoid(highest(height, lung, share) / edge_mm)
+
+
+def real_extent(random: np.random.RandomState, hu: torch.Tensor, lung: torch.Tensor) -> torch.Tensor:
+    """A soft mask of a lung's densest part, so that painting makes its real lesions worse in their own texture."""
+    deep = blurred(lung).pow(4)
+    level = blurred(blurred(hu.clamp(max=_DENSEST_LESION) * deep)) / blurred(blurred(deep)).clamp(min=1e-4)
+    return torch.sigmoid(highest(level, lung, random.uniform(0.1, 0.5)) / random.uniform(8, 40))
 
 
 def draw_bronchi(random: np.random.RandomState, vessels: torch.Tensor, mm: float) -> torch.Tensor:
@@ -112,10 +121,12 @@ class RandOpacityBatchd(RandPaintBatchd):
             if (box := box_of(lung, 3)) is None:
                 continue
             lobes = lobes[(slice(None), *box)]
+            real = self.R.rand() < _REAL_SHARE
+            extent = real_extent(self.R, hu[box], lung[box]) if real else draw_extent(self.R, lobes, pattern, self.mm)
             if depth >= 1 and self.R.rand() < 0.3:  # the rest of a lung with consolidation is seldom clear
                 around = draw_extent(self.R, lobes, self.R.choice(["whole", "patches"]), self.mm)
                 hu[box] = opacify(self.R, hu[box], lung[box], around, self.R.uniform(0.1, 0.6), self.mm)
-            hu[box] = opacify(self.R, hu[box], lung[box], draw_extent(self.R, lobes, pattern, self.mm), depth, self.mm)
+            hu[box] = opacify(self.R, hu[box], lung[box], extent, depth, self.mm)
             if self.R.rand() < 0.5:
                 pattern, depth = self._draw_kind()
 
