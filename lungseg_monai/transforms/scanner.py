@@ -58,7 +58,10 @@ class RandScannerBatchd(RandBatchd):
         image = torch.lerp(image, blur(image, draw(0.7, 1.4)), draw(-1.3, 1.0, 2 * self.prob).clamp(max=0.7) / 0.7)
         depth = torch.linspace(0, 1, image.shape[2], device=image.device)[:, None] ** 2
         image = image + draw(0, self.haze, self.prob) * depth * ((0.8 - image) / 0.55).clamp(0, 1)
-        grain = noise(self.R, image.shape, image.device)
+        if image.is_cpu:  # another stream of noise would change where a stored checkpoint's run ends
+            grain = beside(image, self.R.standard_normal(image.shape))
+        else:
+            grain = noise(self.R, image.shape, image.device)
         grain = blur(grain, draw(0.3, 0.9))
         image = image + grain / grain.std(dim=(2, 3), keepdim=True) * draw(0, self.noise, self.prob)
         image = image.clamp(0, 1) ** draw(-2.5 * self.contrast, 2.5 * self.contrast).exp()
