@@ -48,13 +48,13 @@ def fit(features: np.ndarray, inside: np.ndarray) -> Callable[[np.ndarray], np.n
     The same rows always give the same function. Adam is written out because importing ``torch.optim``'s takes longer
     than the whole fit.
     """
-    random = torch.Generator().manual_seed(0)
+    random = np.random.default_rng(0)
     mean, spread = features.mean(axis=0), features.std(axis=0) + 0.05
     rows, wanted = torch.from_numpy((features - mean) / spread), torch.from_numpy(inside).float()
     shapes = [(_WIDTH, rows.shape[1]), (_WIDTH,), (_WIDTH, _WIDTH), (_WIDTH,), (1, _WIDTH), (1,)]
     weights = [torch.zeros(shape) for shape in shapes]
     for layer in weights[0], weights[2]:
-        layer.normal_(std=layer.shape[1] ** -0.5, generator=random)
+        layer += torch.from_numpy(random.standard_normal(layer.shape, np.float32)) / layer.shape[1] ** 0.5
 
     def logits(x: torch.Tensor) -> torch.Tensor:
         return F.linear(F.linear(F.linear(x, *weights[:2]).relu_(), *weights[2:4]).relu_(), *weights[4:])[:, 0]
@@ -64,8 +64,8 @@ def fit(features: np.ndarray, inside: np.ndarray) -> Callable[[np.ndarray], np.n
         for layer in weights:
             layer.requires_grad_()
         for step in range(1, _STEPS + 1):
-            chosen = torch.randint(len(rows), (_BATCH,), generator=random)
-            noisy = rows[chosen] + _NOISE * torch.randn(_BATCH, rows.shape[1], generator=random)
+            chosen = torch.from_numpy(random.integers(len(rows), size=_BATCH))
+            noisy = rows[chosen] + _NOISE * torch.from_numpy(random.standard_normal((_BATCH, rows.shape[1]), np.float32))
             slopes = torch.autograd.grad(F.binary_cross_entropy_with_logits(logits(noisy), wanted[chosen]), weights)
             rate = _RATE * (1 - step / (_STEPS + 1)) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
             for layer, slope, (first, second) in zip(weights, slopes, moments, strict=True):
