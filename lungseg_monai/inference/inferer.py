@@ -10,6 +10,7 @@ from monai.inferers import SliceInferer, SlidingWindowInferer
 from monai.utils import convert_to_tensor
 from torch import nn
 
+from lungseg_monai.inference.precision import has_bfloat16
 from lungseg_monai.inference.quick import Forward, QuickForms, in_torch, is_evaluating
 from lungseg_monai.transforms.threads import for_each
 
@@ -43,10 +44,14 @@ class SlabInferer(SliceInferer):
         super().__init__(spatial_dim=0, roi_size=roi_size, sw_batch_size=sw_batch_size, overlap=0, device="cpu")
         self.amp, self.mirror, self.forms = amp, mirror, QuickForms(calibration)
 
+    def int8(self, network: Any, device: torch.device) -> nn.Module | None:
+        """The network in int8, if a whole scan would run in that here."""
+        return self.forms.int8(network, device) if self.amp else None
+
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
         device, slabs = inputs.device, inputs.shape[2]
         is_worth = slabs >= self.least_slabs
-        int8 = self.forms.int8(network, device) if self.amp and is_worth else None
+        int8 = self.int8(network, device) if is_worth else None
         one_way = int8 or self._in_torch(self.forms.folded(network, device) if is_worth else network, device)
 
         def both_ways(images: torch.Tensor) -> torch.Tensor:
@@ -94,7 +99,12 @@ class VolumeInferer(SlidingWindowInferer):
 
     A smaller volume is not padded to that size, so that a chest takes one window and a long scan several.
     ``amp`` and ``calibration`` are as for :class:`SlabInferer`.
+
+    Attributes:
+        prefers_bfloat16: to int8, where the CPU has it. In three dimensions it is as quick, and more exact.
     """
+
+    prefers_bfloat16 = True
 
     def __init__(
         self, roi_size: Sequence[int], overlap: float = 0.5, amp: bool = True, calibration: str | None = None
@@ -102,10 +112,14 @@ class VolumeInferer(SlidingWindowInferer):
         super().__init__(roi_size, overlap=overlap, mode="gaussian", sigma_scale=0.25, device="cpu")
         self.largest, self.amp, self.forms = roi_size, amp, QuickForms(calibration)
 
+    def int8(self, network: Any, device: torch.device) -> nn.Module | None:
+        """The network in int8, if a whole scan would run in that here."""
+        is_wanted = self.amp and not (self.prefers_bfloat16 and has_bfloat16(device))
+        return self.forms.int8(network, device) if is_wanted else None
+
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
         self.roi_size = [min(sizes) for sizes in zip(self.largest, inputs.shape[2:], strict=True)]
-        int8 = self.forms.int8(network, inputs.device) if self.amp else None
-        forward = int8 or in_torch(network, inputs.device, amp=self.amp)
+        forward = self.int8(network, inputs.device) or in_torch(network, inputs.device, amp=self.amp)
         if self.roi_size == list(inputs.shape[2:]):
             return forward(convert_to_tensor(inputs)).cpu()
         return super().__call__(inputs, forward)

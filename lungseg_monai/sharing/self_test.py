@@ -57,7 +57,10 @@ def write_self_test(root: Path) -> None:
     given = {"lungs": chest.lungs, "outlined": outlined}
     logits, mask = _run(Bundle(root, "cpu", amp=False), given, lambda logits: logits.half().float())
     results: dict[str, Any] = {"logits": logits.half(), "mask": mask}
-    if runs_in_int8(quick := Bundle(root, "cpu")):
+    quick = Bundle(root, "cpu")
+    if isinstance(quick.parts["inferer"], VolumeInferer):
+        quick.parts["inferer"].prefers_bfloat16 = False  # Another CPU may not have it.
+    if runs_in_int8(quick):
         results["int8"] = _run(quick, given, lambda logits: logits)[0].half()
     np.savez(root / SELF_TEST_RESULT, **given, **results)
 
@@ -65,10 +68,10 @@ def write_self_test(root: Path) -> None:
 def runs_in_int8(bundle: Bundle) -> bool:
     """Whether the bundle runs whole scans in int8 here."""
     inferer, device = bundle.parts["inferer"], torch.device(bundle.parts["device"])
-    if not (isinstance(inferer, SlabInferer | VolumeInferer) and inferer.amp):
+    if not isinstance(inferer, SlabInferer | VolumeInferer):
         return False
     with torch.no_grad():
-        return inferer.forms.int8(bundle.parts["network"].eval(), device) is not None
+        return inferer.int8(bundle.parts["network"].eval(), device) is not None
 
 
 def run_self_test(bundle: Bundle, shown: str) -> Difference:

@@ -64,6 +64,14 @@ def test_a_volume_keeps_its_output_at_every_size():
         assert error(int8(part), network.trunk(part)) < 0.08
 
 
+def test_logits_in_the_hundreds_keep_their_precision_near_zero():
+    network, image = flat_network(), torch.rand(1, 1, 64, 96)
+    network.head.bias.copy_(torch.tensor([150.0, -100, 0]))
+    exact, found = network.trunk(image), Int8Trunk(network, calibrated(network, image))(image)
+    assert (found - exact)[:, 2].abs().max() < 0.2
+    assert (found - exact).abs().max() < 1
+
+
 @pytest.mark.parametrize("channels", [1, 2, 3])
 def test_no_two_weights_can_overflow_sixteen_bits(channels):
     network = flat_network(channels)

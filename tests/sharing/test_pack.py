@@ -145,7 +145,8 @@ def test_a_shipped_bundle_packs_and_passes_in_low_precision_too(name, tmp_path, 
     print(name, findings)
     assert all("passed" in finding for finding in findings)
     assert ("models/int8.json" in files) == (SHIPPED / name / "models/int8.json").exists()
-    assert (findings[0] == findings[1]) == ("models/int8.json" in files or name == "pose")  # pose runs in float32
+    assert ("in int8" in findings[0]) == ("models/int8.json" in files)
+    assert findings[0] != findings[1] or "in int8" in findings[1] or name == "pose"  # which always runs in float32
 
 
 def test_the_onnx_file_is_the_network(trained, packed):

@@ -4,7 +4,7 @@ Tensors are (slices, rows, columns, channels). Its kernels are quick only in two
 the batch.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from lungseg_monai.inference.int8.layers import Layer
 from lungseg_monai.inference.int8.onnx_graph import MICROSOFT, Graph
 from lungseg_monai.inference.int8.rounding import Coding, Kernel
 
+_FINE_LOGIT = 0.125
 _GROUP = 4  # the input channels that the quick kernels take at a time
 
 
@@ -27,7 +28,7 @@ class _Bytes:
 
 
 def onnx_model(codings: Mapping[Layer, Coding], kernels: Mapping[Layer, Kernel], shape: Sequence[int]) -> bytes:
-    """Its input and output are in float32, without the input layer's gain and shift, and without their factors."""
+    """Its input and output are in float32, and the input has had its layer's gain, shift and factors."""
     graph = Graph()
     made: dict[Layer, _Bytes] = {}
     for layer, coding in codings.items():
@@ -35,7 +36,8 @@ def onnx_model(codings: Mapping[Layer, Coding], kernels: Mapping[Layer, Kernel],
         if layer.kind == "input":
             x = _Bytes(graph.add("QuantizeLinear", graph.input, coding.step, coding.zero), tuple(shape), coding)
         elif layer.kind == "conv":
-            x = _conv(graph, inputs[0], kernels[layer], coding, **layer.options)
+            convolve = _conv(graph, inputs[0], kernels[layer], **layer.options)
+            x = convolve(coding)
         elif layer.kind == "add":
             x = _add(graph, inputs[0], inputs[1], coding)
         elif layer.kind == "pool":
@@ -49,7 +51,23 @@ def onnx_model(codings: Mapping[Layer, Coding], kernels: Mapping[Layer, Kernel],
             for axis in (2, 1, 0):
                 x = _take(graph, x, axis, np.arange(2 * x.shape[axis]) // 2)
         made[layer] = x  # A rectified layer's range starts at zero, where its bytes are clipped.
+    if layer.kind == "conv" and not layer.rectified and coding.step > 2 * _FINE_LOGIT:
+        return graph.model(_refined(graph, x, convolve))
     return graph.model(graph.add("DequantizeLinear", *x.arguments()))
+
+
+def _refined(graph: Graph, coarse: _Bytes, convolve: Callable[[Coding], _Bytes]) -> str:
+    """Logits that reach into the hundreds leave a byte too few steps near zero, where classes compete.
+
+    So the last layer runs again in finer steps, and the coarse logits add only what lies beyond the reach of those.
+    """
+    step, zero = coarse.coding.step, int(coarse.coding.zero)
+    reach = max(round(_FINE_LOGIT * 127 / step), 1)
+    fine = convolve(replace(coarse.coding, step=np.float32(step * reach / 127.5), zero=np.uint8(128)))
+    limits = np.uint8(max(zero - reach, 0)), np.uint8(min(zero + reach, 255))
+    within = replace(coarse, name=graph.add("Clip", coarse.name, *limits))
+    beyond = _add(graph, coarse, within, coarse.coding, (1, -1))
+    return graph.add("Add", *(graph.add("DequantizeLinear", *part.arguments()) for part in (fine, beyond)))
 
 
 def _count(length: int, size: int, stride: int, padding: int) -> int:
@@ -88,7 +106,8 @@ def _bilinear(graph: Graph, x: _Bytes, shape: tuple[int, ...]) -> _Bytes:
     return x
 
 
-def _conv(graph: Graph, x: _Bytes, kernel: Kernel, coding: Coding, stride: Sequence, padding: Sequence) -> _Bytes:
+def _conv(graph: Graph, x: _Bytes, kernel: Kernel, stride: Sequence, padding: Sequence) -> Callable[[Coding], _Bytes]:
+    """Prepares the input, and gives a function that adds the convolution for a coding of its output."""
     if kernel.weights.ndim == 5:
         x, kernel = _slices_as_channels(graph, x, kernel, stride[0], padding[0])
     strides, pads = list(stride[-2:]), [*padding[-2:]] * 2
@@ -98,9 +117,13 @@ def _conv(graph: Graph, x: _Bytes, kernel: Kernel, coding: Coding, stride: Seque
         x = _reshaped(graph, x, (*x.shape[:2], x.shape[2] // _GROUP, x.shape[3] * _GROUP))
         kernel, pads[1], pads[3] = _columns_as_channels(kernel, strides[1], pads[1])
         strides[1] = 1
-    arguments = *x.arguments(), kernel.weights, kernel.steps, np.int8(0), coding.step, coding.zero, kernel.bias
-    name = graph.add("QLinearConv", *arguments, domain=MICROSOFT, channels_last=1, strides=strides, pads=pads)
-    return _reshaped(graph, _Bytes(name, shape, coding), shape)
+
+    def convolve(coding: Coding) -> _Bytes:
+        arguments = *x.arguments(), kernel.weights, kernel.steps, np.int8(0), coding.step, coding.zero, kernel.bias
+        name = graph.add("QLinearConv", *arguments, domain=MICROSOFT, channels_last=1, strides=strides, pads=pads)
+        return _reshaped(graph, _Bytes(name, shape, coding), shape)
+
+    return convolve
 
 
 def _slices_as_channels(graph: Graph, x: _Bytes, kernel: Kernel, stride: int, padding: int) -> tuple[_Bytes, Kernel]:

@@ -25,7 +25,7 @@ class Coding:
 def codings(ranges: Mapping[Layer, np.ndarray]) -> dict[Layer, Coding]:
     """The factors spread small channels over more of the byte, which the next convolution's weights undo.
 
-    Only a convolution can change them, so the layers that others join share theirs.
+    Only a convolution can change them, so the layers that others join share theirs. The output has none.
     """
     joined = {layer: {layer} for layer in ranges}
     for layer, seen in ranges.items():
@@ -38,12 +38,15 @@ def codings(ranges: Mapping[Layer, np.ndarray]) -> dict[Layer, Coding]:
         if not fits:
             raise Unsupported
     made: dict[Layer, Coding] = {}
+    sizes = {layer: abs(seen[:2]).max(axis=0) + 1e-9 for layer, seen in ranges.items()}
+    shares, last = {layer: size / size.max() for layer, size in sizes.items()}, list(ranges)[-1]
     for layer, (low, high, _) in ranges.items():
         if layer.kind in ("pool", "resize", "relu"):
             made[layer] = made[layer.inputs[0]]
             continue
-        sizes = [abs(ranges[member][:2]).max(axis=0) + 1e-9 for member in joined[layer]]
-        factors = np.sqrt(np.max([size / size.max() for size in sizes], axis=0).clip(_LEAST_SHARE))
+        factors = np.sqrt(np.max([shares[member] for member in joined[layer]], axis=0).clip(_LEAST_SHARE))
+        if last in joined[layer]:
+            factors = np.ones_like(factors)
         least, most = 0 if layer.rectified else min((low / factors).min(), 0), max((high / factors).max(), 1e-6)
         step = np.float32((most - least) / 255)
         made[layer] = Coding(step, np.uint8(round(-least / step)), factors)

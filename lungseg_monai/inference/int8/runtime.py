@@ -74,8 +74,8 @@ class Int8Trunk:
             for layer in layers
             if layer.kind == "conv"
         }
-        first, last = (torch.from_numpy(self.codings[layers[end]].factors) for end in (0, -1))
-        self.gain, self.shift, self.factors = layers[0].gain / first, layers[0].shift / first, last
+        factors = torch.from_numpy(self.codings[layers[0]].factors)
+        self.gain, self.shift = layers[0].gain / factors, layers[0].shift / factors
         self._lock = threading.Lock()
         self._kept: dict[tuple[int, ...], Any] = {}
 
@@ -88,7 +88,7 @@ class Int8Trunk:
             is_flat = image.ndim == 3
             slices = (image[None] if is_flat else image).numpy()
             session = self._slab_session(slices.shape) if is_flat else self._session(slices.shape, is_flat=False)
-            output = torch.from_numpy(session.run(None, {"input": slices})[0]).mul_(self.factors)
+            output = torch.from_numpy(session.run(None, {"input": slices})[0])
             outputs.append(output if is_flat else output[None])
         return (torch.cat(outputs) if outputs[1:] else outputs[0]).movedim(-1, 1)
 
@@ -104,7 +104,7 @@ class Int8Trunk:
         options.graph_optimization_level = self.runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1 if is_flat else torch.get_num_threads()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = is_flat
+        options.enable_mem_pattern = is_flat
         options.log_severity_level = 3
         model = onnx_model(self.codings, self.kernels, shape)
         return self.runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
