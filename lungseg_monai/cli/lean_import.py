@@ -68,7 +68,13 @@ def importing(*, without: Collection[str] = ()) -> Iterator[None]:
         gc.enable()
 
 
+def _let_threads_sleep() -> None:
+    """By default torch's idle threads spin, on cores that our other threads or other programs need."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
 def import_monai() -> None:
+    _let_threads_sleep()
     sys.modules.setdefault("torch._meta_registrations", _Postponed("torch._meta_registrations"))
     with importing():
         import_module("torch")
@@ -83,6 +89,7 @@ def import_monai() -> None:
 
 def start_loading_torch() -> None:
     """Load torch's largest library in another thread. Python would hold the GIL for that time; the C call does not."""
+    _let_threads_sleep()
     if sys.platform == "linux" and (spec := find_spec("torch")) and spec.origin:
         threading.Thread(target=_load_libraries, args=[Path(spec.origin).with_name("lib")]).start()
 

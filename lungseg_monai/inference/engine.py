@@ -95,4 +95,4 @@ class SaveAnatomy(SaveMask):
 
     def _masks(self, case: Case, device: torch.device) -> dict[str, LabelMap]:
         rest = Pipeline([Stage(root, device) for root in anatomy_stages(trust=True)], [*self.gives, "lobes"])
-        return dict(rest(case["scan"], split_mask(case["mask"], self.labels, self.gives)).maps)
+        return dict(rest(case["scan"], split_mask(case["mask"].copy(), self.labels, self.gives)).maps)

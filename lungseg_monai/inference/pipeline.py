@@ -20,6 +20,7 @@ from lungseg_monai.inference.locate import anatomy_stages
 from lungseg_monai.inference.plausibility import check_lungs
 from lungseg_monai.inference.uncertainty import probability_maps, with_uncertainty
 from lungseg_monai.transforms.load import CaseTransform
+from lungseg_monai.transforms.threads import for_each
 
 Device = torch.device | str | None
 
@@ -27,25 +28,30 @@ Device = torch.device | str | None
 def split_mask(
     mask: np.ndarray, labels: Mapping[int, str], gives: Mapping[str, Sequence[int] | None]
 ) -> dict[str, LabelMap]:
-    """A network's mask as the maps that it gives. Each takes some of the values, renumbered from 1, or all of them."""
-    maps = {}
-    for name, values in gives.items():
-        if values is None:
-            maps[name] = LabelMap(voxels=mask, labels=dict(labels))
-            continue
-        names = {new: labels[old] for new, old in enumerate(values, 1)}
-        maps[name] = LabelMap(voxels=_renumbered(mask, values), labels=names)
-    return maps
+    """A network's mask as the maps that it gives. Each takes some of the values, renumbered from 1, or all of them.
 
+    The first map takes over the mask's memory, unless another needs the mask as it is.
+    """
+    parts = {name: values for name, values in gives.items() if values is not None}
+    voxels = {name: np.zeros(mask.shape, mask.dtype) for name in parts}
+    if len(parts) == len(gives):
+        voxels[next(iter(parts))] = mask
 
-def _renumbered(mask: np.ndarray, values: Sequence[int]) -> np.ndarray:
-    """Slices without these values are not written, and so take no memory."""
-    voxels = np.zeros(mask.shape, mask.dtype)
-    for plane, result in zip(mask, voxels, strict=True):
-        for new, old in enumerate(values, 1):
-            if (found := plane == old).any():
-                np.maximum(result, found.view(np.uint8) * new, out=result)
-    return voxels
+    def split(z: int) -> None:
+        plane = mask[z].copy()
+        for name, values in parts.items():
+            result = sum((plane == old).view(np.uint8) * new for new, old in enumerate(values, 1))
+            if voxels[name] is mask or np.any(result):  # A slice that is never written takes no memory.
+                voxels[name][z] = result
+
+    for_each(split, range(len(mask)) if parts else ())
+    return {
+        name: LabelMap(
+            voxels=voxels.get(name, mask),
+            labels=dict(labels) if values is None else {new: labels[old] for new, old in enumerate(values, 1)},
+        )
+        for name, values in gives.items()
+    }
 
 
 @dataclass

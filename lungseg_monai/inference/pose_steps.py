@@ -14,6 +14,7 @@ from lungseg_monai.core.poses import POSES, UPRIGHT, follow
 from lungseg_monai.networks.pose_net import pose_votes
 from lungseg_monai.transforms.load import CaseTransform
 from lungseg_monai.transforms.posing import posed
+from lungseg_monai.transforms.threads import for_each
 
 
 class TurningInferer(Inferer):
@@ -23,11 +24,14 @@ class TurningInferer(Inferer):
         self.poses = poses
 
     def __call__(self, inputs: torch.Tensor, network: Callable, *args: Any, **kwargs: Any) -> torch.Tensor:
-        answers = []
-        for shown in self.poses:
+        answers = {}
+
+        def ask(shown: str) -> None:
             channels = [0, *(1 + POSES.index(follow(pose, UPRIGHT, shown)) for pose in POSES)]
-            answers.append(posed(network(posed(inputs, shown))[:, channels], UPRIGHT, start=shown))
-        return torch.stack(answers).mean(dim=0).log_softmax(dim=1)
+            answers[shown] = posed(network(posed(inputs, shown))[:, channels], UPRIGHT, start=shown)
+
+        for_each(ask, self.poses)
+        return torch.stack([answers[shown] for shown in self.poses]).mean(dim=0).log_softmax(dim=1)
 
 
 class VotePosed(CaseTransform):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
 
+import cv2
 import numpy as np
 import torch
 from monai.utils import convert_to_tensor
@@ -18,7 +19,6 @@ from lungseg_monai.transforms.threads import for_each
 Box = tuple[slice, slice, slice]
 Index = tuple[int, slice, slice]
 Part = tuple[Index, np.ndarray]
-_BAND = 96  # rows
 
 
 def bounding_box(mask: np.ndarray, *, margin: float = 0.0) -> Box:
@@ -155,58 +155,37 @@ class Frame:
 
     def _restorer(self, maps: torch.Tensor, where: ArrayLike | None) -> Callable[[int], Part | None]:
         slices, rows, columns = self.box
-        down, across = (
-            _Spreading(coarse, fine.stop - fine.start) for coarse, fine in zip(self.size, self.box[1:], strict=True)
-        )
-        wanted = np.ones((len(self.weights), 1, 1), bool) if where is None else np.asarray(where)
-        in_row, in_column = (
-            np.broadcast_to(wanted.any(axis=axis), (len(wanted), size))
-            for axis, size in zip((2, 1), self.size, strict=True)
-        )
-        maps = convert_to_tensor(maps)
+        height, width = rows.stop - rows.start, columns.stop - columns.start
+        down, across = _nearest(self.size[0], height), _nearest(self.size[1], width)
+        wanted = np.broadcast_to(True, maps.shape[1:]) if where is None else np.asarray(where)
+        in_row, in_column = (wanted[..., 0], wanted[:, 0]) if where is None else (wanted.any(2), wanted.any(1))
+        maps = convert_to_tensor(maps).float()
 
         def one(number: int) -> Part | None:
             place = self.places[number]
             pair = slice(int(place), int(np.ceil(place)) + 1)
             if not in_row[pair].any():
                 return None
-            top, fine_rows = down.reach(in_row[pair].any(axis=0))
-            left, fine_columns = across.reach(in_column[pair].any(axis=0))
-            planes = maps[:, pair, top, left]
-            plane = torch.lerp(planes[:, 0], planes[:, -1], float(place % 1))
-            wide = plane @ across.matrix[fine_columns, left].T
-            index = slices.start + number, _shifted(fine_rows, rows.start), _shifted(fine_columns, columns.start)
-            return index, down.spread(wide, top.start, fine_rows)
+            coarse = torch.lerp(maps[:, pair.start], maps[:, pair.stop - 1], float(place % 1)).numpy()
+            fine = np.empty((len(coarse), height, width), np.float32)
+            for plane, result in zip(coarse, fine, strict=True):  # OpenCV takes a tenth of torch's time for this.
+                cv2.resize(plane, (width, height), result, interpolation=cv2.INTER_LINEAR)
+            top, left = _reach(down, in_row[pair].any(axis=0)), _reach(across, in_column[pair].any(axis=0))
+            return (slices.start + number, _shifted(top, rows.start), _shifted(left, columns.start)), fine[:, top, left]
 
         return one
 
 
-class _Spreading:
-    """Linear interpolation between two divisions of one length, as a (fine, coarse) matrix."""
+def _nearest(coarse: int, fine: int) -> np.ndarray:
+    """For two divisions of one length, the coarse pixel that holds the middle of each fine one."""
+    return (2 * np.arange(fine) + 1) * coarse // (2 * fine)
 
-    def __init__(self, coarse: int, fine: int) -> None:
-        self.matrix = F.interpolate(torch.eye(coarse)[None], size=fine, mode="linear")[0].T.contiguous()
-        self.centres = self.matrix.numpy().argmax(axis=1)
 
-    def _coarse(self, fine: slice) -> slice:
-        return slice(max(self.centres[fine.start] - 1, 0), self.centres[fine.stop - 1] + 2)
-
-    def reach(self, wanted: np.ndarray) -> tuple[slice, slice]:
-        """The coarse and the fine pixels that it takes to cover the wanted coarse ones."""
-        ends = np.flatnonzero(wanted)[[0, -1]]
-        start = min(int(np.searchsorted(self.centres, ends[0] - 1)), len(self.centres) - 1)
-        fine = slice(start, max(int(np.searchsorted(self.centres, ends[1] + 1, side="right")), start + 1))
-        return self._coarse(fine), fine
-
-    def spread(self, planes: torch.Tensor, first: int, fine: slice) -> np.ndarray:
-        """The ``fine`` rows of planes that begin at the coarse row ``first``. In bands, as most weights are 0."""
-        result = np.empty((len(planes), fine.stop - fine.start, planes.shape[2]), np.float32)
-        for start in range(fine.start, fine.stop, _BAND):
-            band = slice(start, min(start + _BAND, fine.stop))
-            coarse = self._coarse(band)
-            product = self.matrix[band, coarse] @ planes[:, _shifted(coarse, -first)]
-            result[:, _shifted(band, -fine.start)] = product.numpy()
-        return result
+def _reach(nearest: np.ndarray, wanted: np.ndarray) -> slice:
+    """The fine pixels that the wanted coarse ones have any part in."""
+    ends = np.flatnonzero(wanted)[[0, -1]]
+    start = min(int(np.searchsorted(nearest, ends[0] - 1)), len(nearest) - 1)
+    return slice(start, max(int(np.searchsorted(nearest, ends[1] + 1, side="right")), start + 1))
 
 
 def _shifted(part: slice, by: int) -> slice:

@@ -18,7 +18,7 @@ _MOST = 8  # More would mostly wait for Python's lock.
 
 
 def for_each(work: Callable[[Item], object], items: Iterable[Item]) -> None:
-    """Calls ``work`` on every item, in no fixed order, on as many threads as torch may use."""
+    """Calls ``work`` on every item, in no fixed order, on as many threads as torch may use, without gradients."""
     items, threads = list(items), min(torch.get_num_threads(), _MOST)
     if threads == 1 or len(items) < 2:
         for item in items:
