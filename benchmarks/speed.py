@@ -4,6 +4,8 @@ Parts:
   peer     the peer on the scan, which `scan` and `further` are then compared with
   scan     the scan with every default output, and the time of each stage
   further  each further scan in a cohort
+  models   inference alone: for a first scan, which loads the models, and for a further one
+  avx2     the same on a CPU held to AVX2, against release 0.1.0 held to that. It needs git and a C compiler.
   slices   ten times the slices
   cases    ten times the cases
 """
@@ -23,7 +25,8 @@ from functools import cached_property
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PARTS = ("peer", "scan", "further", "slices", "cases")
+PARTS = ("peer", "scan", "further", "models", "avx2", "slices", "cases")
+FIRST_RELEASE = "a66521f"
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,11 @@ class Timing:
         return f"{self.seconds:6.1f} s  {self.cpu_seconds:6.1f} CPU-s  {self.peak_gb:5.2f} GB"
 
 
-def time_python(*arguments: object) -> Timing:
+def time_python(*arguments: object, **environment: object) -> Timing:
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    env = os.environ | {name: str(value) for name, value in environment.items()}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env) as process:
         log = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
@@ -80,6 +84,27 @@ class Benchmark:
         if peer := self.peer_timing:
             whole, warm = peer.seconds / each, peer.stages["the scan"] / each
             print(f"  {whole:.1f}x the peer's speed, or {warm:.1f}x leaving out the peer's start-up")
+
+    def models(self) -> None:
+        self._infer("inference")
+
+    def avx2(self) -> None:
+        mask, old = self.scratch / "avx2_only.so", self.scratch / "old"
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", mask, HERE / "avx2_only.c"], check=True)
+        subprocess.run(["git", "archive", "-o", f"{old}.tar", FIRST_RELEASE], cwd=HERE.parent, check=True)
+        shutil.unpack_archive(f"{old}.tar", old)
+        (old / "bundles").rename(old / "lungseg_monai" / "bundles")
+        # The C library has looked at the CPU before the mask is loaded.
+        held = {"LD_PRELOAD": mask, "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ"}
+        before, now = self._infer("0.1.0, AVX2", PYTHONPATH=old, **held), self._infer("inference, AVX2", **held)
+        first, further = (before[name] / now[name] for name in ("first", "further"))
+        print(f"  {first:.1f}x the speed of 0.1.0 for a first scan, and {further:.1f}x for a further one")
+
+    def _infer(self, label: str, **environment: object) -> dict[str, float]:
+        took = time_python(HERE / "inference.py", self.args.scan, **environment).stages
+        times = (f"{name} {took[name]:.2f} s, {took[name + ' cpu']:.2f} CPU-s" for name in ("first", "further"))
+        print(f"{label:<28}{'; '.join(times)}", flush=True)
+        return took
 
     def slices(self) -> None:
         counts = self.args.slices, 10 * self.args.slices

@@ -12,6 +12,7 @@ from monai.config import KeysCollection
 from lungseg_monai.bundle.loaded import Bundle, Case, open_bundle
 from lungseg_monai.bundle.locate import read_metadata
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.memory import release_memory
 from lungseg_monai.core.result import LabelMap, Result
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.inference.agreement import reconcile
@@ -124,6 +125,7 @@ class Pipeline:
             missing = [name for name in stage.gives if name in self.wanted and name not in result.maps]
             if missing and stage.suits(result.scan):
                 result = stage(result)
+                release_memory()
                 if "lungs" in missing:
                     check_lungs(result.scan, result.lungs)
                 result = reconcile(result)
