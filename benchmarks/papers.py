@@ -17,7 +17,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatch
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -237,8 +236,6 @@ def _arguments() -> argparse.Namespace:
     needed = [args.data, args.test, args.encoders and args.encoders / ENCODER / "model.safetensors"]
     if not args.tables and (missing := [path for path in needed if path and not path.exists()]):
         parser.error(f"{missing[0]}: does not exist")
-    if args.test:
-        import_module("py_sod_metrics")  # what fails to import must not do so after the training
     if args.smoke:
         args.output /= "smoke"
     return args

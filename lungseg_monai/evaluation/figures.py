@@ -1,5 +1,7 @@
 """The figures that need a scan's geometry."""
 
+from itertools import product
+
 import numpy as np
 from scipy import ndimage
 
@@ -49,10 +51,15 @@ def stretch(probability: np.ndarray) -> np.ndarray:
     return (probability - low) / (high - low) if high > low else probability / 255
 
 
+def _counts(stretched: np.ndarray, truth: np.ndarray) -> list[np.ndarray]:
+    """The true and the false positives at each of 256 thresholds, from the highest down."""
+    levels = (stretched * 255 + 1e-6).astype(np.uint8)
+    return [np.bincount(levels[part], minlength=256)[::-1].cumsum() for part in (truth, ~truth)]
+
+
 def sweep(stretched: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     """Means over 256 thresholds of the figures for ``map >= threshold``. Each is 0 where there is no true positive."""
-    levels = (stretched * 255 + 1e-6).astype(np.uint8)
-    hits, false = (np.bincount(levels[part], minlength=256)[::-1].cumsum() for part in (truth, ~truth))
+    hits, false = _counts(stretched, truth)
     true, background = hits[-1], false[-1]
     curves = {
         "sweep_dice": 2 * hits / np.maximum(hits + false + true, 1),
@@ -63,13 +70,44 @@ def sweep(stretched: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 
 
 def structure(stretched: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """The structure measure Sα, the mean enhanced-alignment measure Eφ and the mean absolute error."""
-    from py_sod_metrics import MAE, Emeasure, Smeasure  # here, as it brings in OpenCV and scikit-learn
+    """The structure measure Sα, the mean enhanced-alignment measure Eφ and the mean absolute error.
 
-    alignment = Emeasure()
-    alignment.step(stretched, truth, normalize=False)
-    return {
-        "s_alpha": float(Smeasure().cal_sm(stretched, truth)),
-        "e_phi": float(alignment.get_results()["em"]["curve"].mean()),
-        "mae": float(MAE().cal_mae(stretched, truth)),
-    }
+    ``pysodmetrics`` has them too, but needs a scikit-image that cannot be installed on our Python.
+    """
+    error = float(np.abs(stretched - truth).mean())
+    if truth.all() or not truth.any():
+        likeness = 1 - error
+    else:
+        likeness = max((_by_object(stretched, truth) + _by_quarter(stretched, truth)) / 2, 0)
+    return {"s_alpha": float(likeness), "e_phi": _alignment(stretched, truth), "mae": error}
+
+
+def _by_object(stretched: np.ndarray, truth: np.ndarray) -> float:
+    """How high and even the map is in the foreground, and how low and even elsewhere (Fan 2017)."""
+    parts = stretched[truth], 1 - stretched[~truth]
+    return sum(at.size * 2 * at.mean() / (at.mean() ** 2 + 1 + at.std(ddof=at.size > 1)) for at in parts) / truth.size
+
+
+def _by_quarter(stretched: np.ndarray, truth: np.ndarray) -> float:
+    """The structural similarity of the four parts that meet at the foreground's centre, by their areas (Fan 2017)."""
+    halves = [(slice(at), slice(at, None)) for at in np.argwhere(truth).mean(axis=0).round().astype(int) + 1]
+    total = 0.0
+    for box in product(*halves):
+        if (found := stretched[box]).size:
+            true = truth[box]
+            shared = 4 * found.mean() * true.mean() * ((found - found.mean()) * (true - true.mean())).mean()
+            own = (found.mean() ** 2 + true.mean() ** 2) * (found.var() + true.var())
+            total += found.size * (shared / own if own else 1)
+    return total / truth.size
+
+
+def _alignment(stretched: np.ndarray, truth: np.ndarray) -> float:
+    """How well mask and truth agree once each has lost its mean, over 256 thresholds (Fan 2018)."""
+    hits, false = _counts(stretched, truth)
+    counts = np.array([[false[-1] - false, hits[-1] - hits], [false, hits]])  # by mask, truth and threshold
+    if truth.all() or not truth.any():
+        scores = np.eye(2)[..., None]
+    else:
+        found, true = np.arange(2)[:, None, None] - (hits + false) / truth.size, np.arange(2)[:, None] - truth.mean()
+        scores = (2 * found * true / (found**2 + true**2) + 1) ** 2 / 4
+    return float((counts * scores).sum() / 256 / max(truth.size - 1, 1))

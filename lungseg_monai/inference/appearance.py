@@ -65,7 +65,9 @@ def fit(features: np.ndarray, inside: np.ndarray) -> Callable[[np.ndarray], np.n
             layer.requires_grad_()
         for step in range(1, _STEPS + 1):
             chosen = torch.from_numpy(random.integers(len(rows), size=_BATCH))
-            noisy = rows[chosen] + _NOISE * torch.from_numpy(random.standard_normal((_BATCH, rows.shape[1]), np.float32))
+            noisy = rows[chosen] + _NOISE * torch.from_numpy(
+                random.standard_normal((_BATCH, rows.shape[1]), np.float32)
+            )
             slopes = torch.autograd.grad(F.binary_cross_entropy_with_logits(logits(noisy), wanted[chosen]), weights)
             rate = _RATE * (1 - step / (_STEPS + 1)) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
             for layer, slope, (first, second) in zip(weights, slopes, moments, strict=True):
