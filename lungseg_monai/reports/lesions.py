@@ -98,7 +98,7 @@ class _Pleura:
             crossings = np.unravel_index(np.flatnonzero(before != after), before.shape)
             places.append(corner + np.column_stack(crossings) * steps + np.eye(3)[axis] / 2)
             sides.append(np.maximum(before[crossings], after[crossings]))
-        self._space, self._sides = space, np.append(np.concatenate(sides), 0)
+        self._space, self._sides = space, np.concatenate([*sides, [0]])
         self._tree = KDTree(space.points(np.concatenate(places)), leafsize=32, balanced_tree=False)
 
     def nearest(self, indices: np.ndarray, within_mm: float = np.inf) -> np.ndarray:
