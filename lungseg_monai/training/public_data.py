@@ -2,8 +2,9 @@
 
     python -m lungseg_monai.training.public_data ../shared/data data
 
-It writes ``protocol`` (the papers' labelled and unlabelled slices), ``protocol_clear``, which adds lungs without
-COVID-19, and ``lungs``. None lists a test slice, and no patient is in both the training and the validation part of one.
+It writes ``protocol`` (the papers' labelled and unlabelled slices), ``lungs``, ``infection``, and ``infection_all``,
+which also trains on the MedSeg validation patients. None lists a test slice, and no patient is in both the training and
+the validation part of one.
 """
 
 import csv
@@ -28,7 +29,7 @@ CORONACASES_VALIDATION = {"coronacases_002", "coronacases_009"}
 VOLUMES_VALIDATION = {"radiopaedia-1", "radiopaedia-5", "lctsc-3", "lctsc-4"}
 CROPS_OF_VALIDATION_VOLUMES = {"radiopaedia_7_85703_0", "radiopaedia_27_86410_0"}
 VALIDATION = MEDSEG_VALIDATION | CORONACASES_VALIDATION | VOLUMES_VALIDATION | CROPS_OF_VALIDATION_VOLUMES
-NO_CLASS = {"label_map": {"1": UNKNOWN_CLASS}}
+_NO_CLASS = {"label_map": {"1": UNKNOWN_CLASS}}
 
 
 def crop_window(path: Path) -> list[int]:
@@ -55,7 +56,7 @@ def split_sides(lungs: np.ndarray) -> np.ndarray:
     return ((lungs > 0) * UNKNOWN_CLASS).astype(np.uint8)
 
 
-def medseg_slices(root: Path, *splits: str) -> list[Case]:
+def _medseg(root: Path, *splits: str) -> list[Case]:
     with (root / "index.csv").open(encoding="utf-8") as stream:
         rows = [row for row in csv.DictReader(stream) if row["split"] in splits]
     folders = {"image": "images", "label": "labels", "lungs": "lungs"}
@@ -65,7 +66,7 @@ def medseg_slices(root: Path, *splits: str) -> list[Case]:
     ]
 
 
-def lung_crops(root: Path) -> list[Case]:
+def _crops(root: Path) -> list[Case]:
     return [
         {"image": path, "patient": path.stem.rpartition("-")[0], "cropped": True}
         | ({"window": crop_window(path)} if path.name.startswith("coronacases") else {})
@@ -73,29 +74,29 @@ def lung_crops(root: Path) -> list[Case]:
     ]
 
 
-def labelled_crops(crops: list[Case], root: Path, derived: Path) -> list[Case]:
+def _labelled_crops(crops: list[Case], root: Path, derived: Path) -> list[Case]:
     cases = []
     for crop in crops:
         name = f"{crop['image'].stem}.png"
         if (root / "lungs" / name).exists():
             Image.fromarray(split_sides(np.asarray(Image.open(root / "lungs" / name)).T).T).save(derived / name)
-            cases.append(crop | {"label": root / "infection" / name, "lungs": derived / name} | NO_CLASS)
+            cases.append(crop | {"label": root / "infection" / name, "lungs": derived / name} | _NO_CLASS)
     return cases
 
 
-def volume_case(folder: Path, derived: Path) -> Case:
+def _volume(folder: Path, derived: Path) -> Case:
     """The radiotherapy scans have no infection label, and get an empty one."""
     source: Any = nibabel.load(folder / "lungs.nii.gz")
     sides = split_sides(np.asarray(source.dataobj))
     case: Case = {"image": folder / "image.nii.gz", "patient": folder.name, "lungs": derived / f"{folder.name}.nii.gz"}
     nibabel.Nifti1Image(sides, source.affine).to_filename(case["lungs"])
     if (folder / "infection.nii.gz").exists():
-        return case | {"label": folder / "infection.nii.gz"} | NO_CLASS
+        return case | {"label": folder / "infection.nii.gz"} | _NO_CLASS
     nibabel.Nifti1Image(sides * 0, source.affine).to_filename(derived / f"{folder.name}-clear.nii.gz")
     return case | {"label": derived / f"{folder.name}-clear.nii.gz"}
 
 
-def mix(*groups: tuple[list[Case], float], held_out: set[str] = VALIDATION) -> dict[str, list[Case]]:
+def _mix(*groups: tuple[list[Case], float], held_out: set[str] = VALIDATION) -> dict[str, list[Case]]:
     """Each group's training cases share its weight. Validation takes every eighth crop: neighbours are alike."""
     sections: dict[str, list[Case]] = {"training": [], "validation": []}
     for cases, weight in groups:
@@ -120,10 +121,6 @@ def by_patient(cases: list[Case], weight: float = 1) -> list[Case]:
     return [case | {"weight": weight / len(counts) / counts[case["patient"]]} for case in cases]
 
 
-def without_label(cases: list[Case]) -> list[Case]:
-    return [{key: value for key, value in case.items() if key not in ("label", "label_map")} for case in cases]
-
-
 def write_listing(folder: Path, sections: dict[str, list[Case]]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "dataset.json").write_text(json.dumps(sections, default=str, indent=1), encoding="utf-8")
@@ -132,20 +129,20 @@ def write_listing(folder: Path, sections: dict[str, list[Case]]) -> None:
 def write_data_sets(source: str, output: str) -> None:
     root, data = Path(source).resolve(), Path(output).resolve()
     (derived := data / "derived").mkdir(parents=True, exist_ok=True)
-    medseg, crops = medseg_slices(root / "medseg", "train", "val"), lung_crops(root / "unlabelled")
-    coronacases = labelled_crops(crops, root / "coronacases", derived)
+    medseg, crops = _medseg(root / "medseg", "train", "val"), _crops(root / "unlabelled")
+    coronacases = _labelled_crops(crops, root / "coronacases", derived)
     covid, clear = (
-        [volume_case(at, derived) for at in sorted(root.glob(f"volumes/{kind}-*"))] for kind in ("radio*", "lctsc")
+        [_volume(at, derived) for at in sorted(root.glob(f"volumes/{kind}-*"))] for kind in ("radio*", "lctsc")
     )
-    write_listing(data / "protocol", mix((medseg, 1)) | {"unlabelled": by_patient(crops)})
+    write_listing(data / "protocol", _mix((medseg, 1)) | {"unlabelled": by_patient(crops)})
 
-    with_clear = mix((medseg, 0.85), (clear, 0.15), held_out=VOLUMES_VALIDATION)
-    with_clear["validation"] += [case for case in covid if case["patient"] in VOLUMES_VALIDATION]
-    with_clear["unlabelled"] = without_label(with_clear["training"]) + by_patient(crops, 1.2)
-    write_listing(data / "protocol_clear", with_clear)
+    unlabelled = by_patient([crop for crop in crops if crop["patient"] not in VALIDATION and "window" not in crop])
+    shares = (medseg + _medseg(root / "medseg", ""), 0.5), (coronacases, 0.29), (covid, 0.08), (clear, 0.13)
+    for name, held_out in (("infection", VALIDATION), ("infection_all", VALIDATION - MEDSEG_VALIDATION)):
+        write_listing(data / name, _mix(*shares, held_out=held_out) | {"unlabelled": unlabelled})
 
-    shares = (medseg, 0.4), (coronacases, 0.17), (covid, 0.13), (clear, 0.3)
-    write_listing(data / "lungs", mix(*((_as_lungs(cases), share) for cases, share in shares)))
+    shares = (medseg, 0.3), (coronacases, 0.2), (covid, 0.13), (clear, 0.37)
+    write_listing(data / "lungs", _mix(*((_as_lungs(cases), share) for cases, share in shares)))
 
 
 if __name__ == "__main__":

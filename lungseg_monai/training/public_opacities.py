@@ -1,12 +1,12 @@
-"""Makes the data set ``infection`` from the public slices and scans, and from slices with painted opacities.
+"""Adds whole scans and painted slices to the public infection data, for disease that fills a lobe or a whole lung.
 
     python -m lungseg_monai.training.public_opacities ../shared/data data
 
-It takes the lung masks of the whole scans from the data set ``chest`` in the same folder.
+It writes the data set ``infection_severe``, from ``infection_all`` and ``chest`` in the same folder.
 """
 
-from concurrent.futures import ProcessPoolExecutor
-from itertools import chain, count, repeat
+import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import fire
@@ -18,14 +18,15 @@ from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.scans.masks import IGNORED, read_mask
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.training import public_data as public
 from lungseg_monai.training.public_data import Case
 from lungseg_monai.transforms.acquisition import streaks
 from lungseg_monai.transforms.crop import CropSlabsd
 from lungseg_monai.transforms.opacity import draw_extent, opacify
 from lungseg_monai.transforms.painting import spread, widened
 
-_HELD_OUT = public.VALIDATION - public.MEDSEG_VALIDATION | {"lidc-8", "plethora-1"}
+TRAINING = [*(f"coronacases-{number}" for number in (1, 3, 4, 5, 6, 7, 8, 10)), "lidc-3", "lidc-7"]
+VALIDATION = ["coronacases-2", "coronacases-9"]
+_SHARES = {"medseg": 0.42, "unlabelled": 0.04, "radiopaedia": 0.05, "lctsc": 0.09, "whole": 0.2, "painted": 0.2}
 _SLICES_A_SCAN = 240
 _PIXEL_MM = 1.05
 _PATTERNS = {"whole": 0.42, "lobe": 0.33, "gravity": 0.13, "mass": 0.12}
@@ -50,9 +51,9 @@ def _paint(random: np.random.RandomState, hu: torch.Tensor, lungs: torch.Tensor,
             label[painted & (level > least)] = value
 
 
-def _painted_slices(case: Case, folder: Path, seed: int) -> list[Case]:
+def _painted_slices(case: Case, folder: Path, random: np.random.RandomState) -> Iterator[Case]:
     """A quarter of them get streaks from metal instead, which are no opacity."""
-    scan, random, cases = read_scan(case["image"]), np.random.RandomState(seed), []
+    scan = read_scan(case["image"])
     found = {"lungs": read_mask(case["lungs"], scan), "label": (read_mask(case["label"], scan) > 0) * np.uint8(255)}
     crop = CropSlabsd(around="lungs", size=(224, 288), slab_mm=3, masks=["right lung", "left lung"], label_key="label")
     slabs, (low, high) = crop({"scan": scan, **found}), LUNG_WINDOW
@@ -65,49 +66,39 @@ def _painted_slices(case: Case, folder: Path, seed: int) -> list[Case]:
         files = {key: folder / f"{case['patient']}-{number}-{key}.png" for key in ("image", "label")}
         Image.fromarray((((hu - low) / (high - low)).clamp(0, 1) * 255).round().byte().numpy()).save(files["image"])
         Image.fromarray(label.numpy()).save(files["label"])
-        cases.append({**files, "patient": case["patient"], "cropped": True})
-    return cases
+        yield {**files, "patient": case["patient"], "cropped": True}
 
 
-def _whole_scans(kind: str, root: Path, data: Path, label: str) -> list[Case]:
-    """Coronacases' patients are named as in the crops."""
-    return [
-        {
-            "image": path.with_name("image.nii.gz"),
-            "label": path,
-            "lungs": data / "chest" / "lungs" / f"{(name := path.parent.name)}.nii.gz",
-            "patient": f"{kind}_{int(name.partition('-')[2]):03}" if kind == "coronacases" else name,
-        }
-        | public.NO_CLASS
-        for path in sorted(root.glob(f"chests/{kind}-*/{label}.nii.gz"))
-    ]
+def _whole_scan(name: str, root: Path, data: Path) -> Case:
+    folder = root / "chests" / name
+    kind, _, number = name.partition("-")
+    return {
+        "image": folder / "image.nii.gz",
+        "label": folder / ("nodules.nii.gz" if kind == "lidc" else "infection.nii.gz"),
+        "label_map": {"1": UNKNOWN_CLASS},
+        "lungs": data / "chest" / "labels" / f"{name}.nii.gz",
+        "patient": name if kind == "lidc" else f"{kind}_{int(number):03}",  # as the crops of the same patient
+    }
 
 
-def _trained_on(cases: list[Case]) -> list[Case]:
-    return [case for case in cases if case["patient"] not in _HELD_OUT]
+def _shared(cases: list[Case], group: str) -> list[Case]:
+    return [case | {"weight": _SHARES[group] / len(cases)} for case in cases]
 
 
 def write_data_set(source: str, output: str) -> None:
     root, data = Path(source).resolve(), Path(output).resolve()
-    derived, folder = data / "derived", data / "infection"
-    for made in (derived, folder / "painted"):
-        made.mkdir(parents=True, exist_ok=True)
-    medseg, crops = public.medseg_slices(root / "medseg", "train", "val", ""), public.lung_crops(root / "unlabelled")
-    radiopaedia, lctsc = (
-        [public.volume_case(at, derived) for at in sorted(root.glob(f"volumes/{kind}-*"))]
-        for kind in ("radiopaedia", "lctsc")
-    )
-    whole = _whole_scans("coronacases", root, data, "infection") + _whole_scans("lidc", root, data, "nodules")
-    with ProcessPoolExecutor(initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        painted = list(chain(*pool.map(_painted_slices, _trained_on(whole), repeat(folder / "painted"), count())))
-    labelled_crops = _trained_on(public.labelled_crops(crops, root / "coronacases", derived))
-    shares = (medseg, 0.4), (labelled_crops, 0.04), (radiopaedia, 0.07), (lctsc, 0.1), (whole, 0.21), (painted, 0.18)
-    sections = public.mix(*shares, held_out=_HELD_OUT)
-    # A teacher labels every image again, and those that have no label.
-    new_crops = [crop for crop in _trained_on(crops) if "window" not in crop]
-    tumours = _trained_on(_whole_scans("plethora", root, data, "effusion"))
-    unlabelled = sections["training"] + public.by_patient(new_crops, 0.35) + public.by_patient(tumours, 0.1)
-    public.write_listing(folder, sections | {"unlabelled": public.without_label(unlabelled)})
+    folder, random = data / "infection_severe", np.random.RandomState(0)
+    (folder / "painted").mkdir(parents=True, exist_ok=True)
+    before = json.loads((data / "infection_all" / "dataset.json").read_bytes())
+    whole = [_whole_scan(name, root, data) for name in TRAINING]
+    painted = [entry for case in whole for entry in _painted_slices(case, folder / "painted", random)]
+    training = _shared(whole, "whole") + _shared(painted, "painted")
+    for group in ("medseg", "unlabelled", "radiopaedia", "lctsc"):  # by the folder that a case's image is in
+        cases = [case for case in before["training"] if group in str(Path(case["image"]).parent.relative_to(root))]
+        training += _shared(cases, group)
+    validation = [case for case in before["validation"] if not case.get("cropped")]
+    sections = {"training": training, "validation": validation + [_whole_scan(name, root, data) for name in VALIDATION]}
+    (folder / "dataset.json").write_text(json.dumps(sections, default=str, indent=1), encoding="utf-8")
 
 
 if __name__ == "__main__":

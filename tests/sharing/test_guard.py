@@ -57,7 +57,7 @@ def test_what_an_overlay_leaves_in_a_trained_bundle_passes(overlay):
     paper += [OVERLAYS / "fss_ncov/small.json"] * len(paper)
     shipped = next((name for name in shipped_names() if overlay.stem.startswith(name)), "infection")
     shipped = "dbfnet" if overlay.stem == "ablation_budget" else shipped
-    root = copy("fss_ncov" if few_shot else shipped if overlay.parent.name == "shipped" else "dbfnet")
+    root = copy("fss_ncov" if few_shot else shipped if overlay.parent.name in ("shipped", "infection") else "dbfnet")
     workflow = Workflow([root / "configs/train.json", *paper, overlay], logging_file=False)
     part = workflow.parser.get_parsed_content
     saved = saved_settings(part("launch"), part("network_def"), part("model_settings"))
