@@ -23,7 +23,7 @@ demo: .venv/runnable
 
 # After the weights of a shipped model have changed. benchmarks/precision.py measures on other scans than these.
 DATA ?= ../shared/data
-INT8_BUNDLES ?= chest lobes lungs infection
+INT8_BUNDLES ?= lobes infection
 INT8_SCANS = $(DATA)/dicom/covid-negative $(patsubst %,$(DATA)/%/image.nii.gz,volumes/radiopaedia-2 \
 	chests/coronacases-2 chests/coronacases-9 chests/plethora-1)
 int8:

@@ -10,7 +10,6 @@ from monai.inferers import SliceInferer, SlidingWindowInferer
 from monai.utils import convert_to_tensor
 from torch import nn
 
-from lungseg_monai.inference.precision import has_bfloat16
 from lungseg_monai.inference.quick import Forward, QuickForms, in_torch, is_evaluating
 from lungseg_monai.transforms.threads import for_each
 
@@ -99,12 +98,7 @@ class VolumeInferer(SlidingWindowInferer):
 
     A smaller volume is not padded to that size, so that a chest takes one window and a long scan several.
     ``amp`` and ``calibration`` are as for :class:`SlabInferer`.
-
-    Attributes:
-        prefers_bfloat16: to int8, where the CPU has it. In three dimensions it is as quick, and more exact.
     """
-
-    prefers_bfloat16 = True
 
     def __init__(
         self, roi_size: Sequence[int], overlap: float = 0.5, amp: bool = True, calibration: str | None = None
@@ -114,8 +108,7 @@ class VolumeInferer(SlidingWindowInferer):
 
     def int8(self, network: Any, device: torch.device) -> nn.Module | None:
         """The network in int8, if a whole scan would run in that here."""
-        is_wanted = self.amp and not (self.prefers_bfloat16 and has_bfloat16(device))
-        return self.forms.int8(network, device) if is_wanted else None
+        return self.forms.int8(network, device) if self.amp else None
 
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
         self.roi_size = [min(sizes) for sizes in zip(self.largest, inputs.shape[2:], strict=True)]

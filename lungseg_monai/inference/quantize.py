@@ -10,7 +10,7 @@ import torch
 from isal import isal_zlib
 
 from lungseg_monai.bundle.allowed import OWN_CALIBRATION
-from lungseg_monai.bundle.formats import as_text, is_old, read_config
+from lungseg_monai.bundle.formats import as_text, is_old, read_config, read_metadata
 from lungseg_monai.bundle.loaded import Bundle, Case, infer
 from lungseg_monai.bundle.locate import find_bundle
 from lungseg_monai.bundle.manifest import CALIBRATION, MANIFEST
@@ -46,6 +46,13 @@ def quantize(bundle: str | Path, scans: Sequence[str | Path], *, trust: bool = F
         raise InputError(f"{bundle}: is packed; quantize the folder that it was packed from, and pack that again.")
     if is_old(root):
         raise InputError(f"{bundle}: is of an earlier format; run `lungseg upgrade` on it first.")
+    if "lungs" in read_metadata(root)["gives"]:
+        raise InputError(
+            f"{bundle}: finds the lungs, where one voxel more or less moves all that the next models see, so it is not "
+            "run in int8; use it as it is."
+        )
+    if read_config(root, "inference").get("amp") is False:
+        raise InputError(f"{bundle}: has amp set to false, so it would never run in int8; set that to true first.")
     if onnx_runtime() is None:
         raise InputError("ONNX Runtime cannot be loaded; install the onnxruntime package again.")
     sources = find_cases(scans, series=reading.get("series"))

@@ -58,8 +58,6 @@ def write_self_test(root: Path) -> None:
     logits, mask = _run(Bundle(root, "cpu", amp=False), given, lambda logits: logits.half().float())
     results: dict[str, Any] = {"logits": logits.half(), "mask": mask}
     quick = Bundle(root, "cpu")
-    if isinstance(quick.parts["inferer"], VolumeInferer):
-        quick.parts["inferer"].prefers_bfloat16 = False  # Another CPU may not have it.
     if runs_in_int8(quick):
         results["int8"] = _run(quick, given, lambda logits: logits)[0].half()
     np.savez(root / SELF_TEST_RESULT, **given, **results)

@@ -146,7 +146,7 @@ def test_a_shipped_bundle_packs_and_passes_in_low_precision_too(name, tmp_path, 
     assert all("passed" in finding for finding in findings)
     assert ("models/int8.json" in files) == (SHIPPED / name / "models/int8.json").exists()
     assert ("in int8" in findings[0]) == ("models/int8.json" in files)
-    assert findings[0] != findings[1] or "in int8" in findings[1] or name == "pose"  # which always runs in float32
+    assert (findings[0] != findings[1]) == (name in ("dbfnet", "fss_ncov"))  # The others run alike on every CPU.
 
 
 def test_the_onnx_file_is_the_network(trained, packed):
