@@ -131,7 +131,7 @@ def _phantom(path: Path, target: Path, seed: int) -> Case | None:
         return None
     parts = {"image": lung_phantom(lobes.T, _SHAPE_MM, seed).T, "label": lobes, "lungs": _SIDE_OF_LOBE[lobes]}
     files = {key: _save(target / key / path.name, voxels, shape.affine) for key, voxels in parts.items()}
-    return {**files, "patient": path.name.partition(".")[0]}
+    return {**files, "patient": path.name.partition(".")[0], "cropped": True}  # it has no body to be checked against
 
 
 def write_lobes(source: str, output: str) -> None:
