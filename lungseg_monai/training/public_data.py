@@ -2,9 +2,9 @@
 
     python -m lungseg_monai.training.public_data ../shared/data data
 
-It writes ``protocol`` (the papers' labelled and unlabelled slices), ``lungs``, ``infection``, and ``infection_all``,
-which also trains on the MedSeg validation patients. None lists a test slice, and no patient is in both the training and
-the validation part of one.
+It writes ``protocol`` (the papers' labelled and unlabelled slices), ``protocol_clear``, which adds lungs without
+COVID-19, ``lungs``, ``infection``, and ``infection_all``, which also trains on the MedSeg validation patients. None
+lists a test slice, and no patient is in both the training and the validation part of one.
 """
 
 import csv
@@ -134,7 +134,8 @@ def write_data_sets(source: str, output: str) -> None:
     covid, clear = (
         [_volume(at, derived) for at in sorted(root.glob(f"volumes/{kind}-*"))] for kind in ("radio*", "lctsc")
     )
-    write_listing(data / "protocol", _mix((medseg, 1)) | {"unlabelled": by_patient(crops)})
+    for name, groups in (("protocol", [(medseg, 1.0)]), ("protocol_clear", [(medseg, 0.75), (clear, 0.25)])):
+        write_listing(data / name, _mix(*groups) | {"unlabelled": by_patient(crops)})
 
     unlabelled = by_patient([crop for crop in crops if crop["patient"] not in VALIDATION and "window" not in crop])
     shares = (medseg + _medseg(root / "medseg", ""), 0.5), (coronacases, 0.29), (covid, 0.08), (clear, 0.13)
