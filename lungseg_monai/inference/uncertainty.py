@@ -10,8 +10,9 @@ from scipy.special import entr
 from lungseg_monai.core.grid import Grid
 from lungseg_monai.core.result import LabelMap
 
-RANGE_PROBABILITIES = (0.97, 0.03)
-"""A volume's range runs from the voxels that are at least this likely to those that are at least that likely."""
+# A range runs from the voxels that are at least this likely, to those that are at least 1 minus this likely.
+_SURE_IN_A_SCAN = 0.8  # its slices' errors partly cancel
+_SURE = 0.97  # for one slice, and for the classes, which no whole scan has labels for
 
 
 def probability_maps(case: Mapping[str, Any], labels: Mapping[int, str]) -> dict[str, np.ndarray]:
@@ -41,11 +42,13 @@ def entropy_map(probability: np.ndarray) -> np.ndarray:
 def with_uncertainty(found: LabelMap, name: str, maps: Mapping[str, np.ndarray], grid: Grid) -> LabelMap:
     """The map with its entropy, and a range for its whole volume, under ``name``, and for each class's."""
     whole = infection_probability(maps)
-    ranges = {label: _range(maps[label], found.voxels == value, grid) for value, label in found.labels.items()}
-    return replace(found, uncertainty=entropy_map(whole), ranges=ranges | {name: _range(whole, found.voxels > 0, grid)})
+    low, high = _range(whole, found.voxels > 0, grid, _SURE_IN_A_SCAN if len(whole) > 1 else _SURE)
+    classes = {label: _range(maps[label], found.voxels == value, grid, _SURE) for value, label in found.labels.items()}
+    ranges = {label: (least, min(most, high)) for label, (least, most) in classes.items()}
+    return replace(found, uncertainty=entropy_map(whole), ranges=ranges | {name: (low, high)})
 
 
-def _range(probability: np.ndarray, found: np.ndarray, grid: Grid) -> tuple[float, float]:
+def _range(probability: np.ndarray, found: np.ndarray, grid: Grid, level: float) -> tuple[float, float]:
     """It always holds the volume of ``found``, the mask that is reported."""
-    sure, possible = (probability >= 255 * level for level in RANGE_PROBABILITIES)
+    sure, possible = probability >= 255 * level, probability >= 255 * (1 - level)
     return float(grid.slice_ml(found & sure).sum()), float(grid.slice_ml(found | possible).sum())

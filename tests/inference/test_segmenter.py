@@ -9,8 +9,10 @@ from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.bundle.weights import load_weights
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.result import LabelMap
 from lungseg_monai.inference.inferer import SlabInferer
 from lungseg_monai.inference.segmenter import Segmenter
+from lungseg_monai.inference.uncertainty import with_uncertainty
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
 from tests.data_sets import dice
@@ -108,3 +110,14 @@ def test_damaged_and_foreign_weights_are_refused(tmp_path):
     torch.save(network, path)
     with pytest.raises(InputError, match="more than weights"):
         load_weights(network, path)
+
+
+@pytest.mark.parametrize(("slices", "low", "high"), [(2, 2, 4), (1, 1, 5)])
+def test_a_scans_range_is_narrower_than_a_slices_and_no_class_passes_it(slices, low, high):
+    likely = np.tile(np.uint8([255, 220, 150, 80, 20, 0]), (slices, 1, 1))
+    grid = Grid(shape=likely.shape, affine=UPRIGHT)
+    found = LabelMap(voxels=(likely > 127).astype(np.uint8), labels={1: "ground-glass"})
+    ranges = with_uncertainty(found, "infection", {"ground-glass": likely}, grid).ranges
+    column = grid.slice_ml(likely == 255).sum()
+    assert ranges["infection"] == pytest.approx((low * column, high * column))
+    assert ranges["ground-glass"] == pytest.approx((column, high * column))
