@@ -12,6 +12,7 @@ _BLURS_MM = (1.4, 3, 7)
 _ACROSS_MM = 3
 _LANDMARK_HU = (-400, -40, 180)  # where air, fat and bone or contrast begin
 _FAR_MM = 200
+_NOISE_HU = 10
 
 _WIDTH, _STEPS, _BATCH, _RATE, _NOISE = 32, 150, 512, 0.02, 0.15
 
@@ -40,6 +41,13 @@ def describe(hu: np.ndarray, heights: np.ndarray, level: int, pixel_mm: float) -
         maps += [plane, fine, middle, coarse, *slopes, across]
     smooth = blur(hu[level], 1 / pixel_mm)
     return maps + [2 * np.tanh(signed_distance(smooth < edge, pixel_mm) / 10) for edge in _LANDMARK_HU]
+
+
+def by_density(hu: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Logits for ``hu`` by a linear discriminant between two samples of densities. A few pixels are enough."""
+    high, low = np.median(inside), np.median(outside)
+    variance = np.pi / 4 * (abs(inside - high).mean() ** 2 + abs(outside - low).mean() ** 2) + _NOISE_HU**2
+    return (high - low) / variance * (hu - (high + low) / 2)
 
 
 def fit(features: np.ndarray, inside: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 from monai.config import KeysCollection
+from monai.inferers import Inferer
 
 from lungseg_monai.core.poses import UPRIGHT, between
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.inference.filling import Filled, Planes, follow, refit, spacing
-from lungseg_monai.inference.guides import Guides
+from lungseg_monai.inference.guides import Guide, Guides
 from lungseg_monai.inference.outlines import Outlines
 from lungseg_monai.inference.pipeline import Device
+from lungseg_monai.inference.support_steps import with_guidance
 from lungseg_monai.transforms.load import CaseTransform
 
 _FAINT = -3.0  # logit
@@ -24,11 +26,19 @@ class FillOutlinesd(CaseTransform):
 
     Args:
         guided: whether a shipped model may guide a class that it matches.
+        network, inferer: the bundle's own. Shown the outlines, they give a second opinion on infection.
     """
 
-    def __init__(self, keys: KeysCollection = "mask", guided: bool = True, device: Device = None) -> None:
+    def __init__(
+        self,
+        keys: KeysCollection = "mask",
+        guided: bool = True,
+        device: Device = None,
+        network: torch.nn.Module | None = None,
+        inferer: Inferer | None = None,
+    ) -> None:
         super().__init__(keys)
-        self.guided, self.device = guided, device
+        self.guided, self.device, self.network, self.inferer = guided, device, network, inferer
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         scan, mask, lungs = data["scan"], data[self.key], data["lungs"]
@@ -45,7 +55,7 @@ class FillOutlinesd(CaseTransform):
             methods[name] = {"guide": guide and guide.name, "model": guide and guide.model and asdict(guide.model)}
             if len(planes) == len(mask):
                 continue
-            filled = refit(scan, planes, guide.on(slice(None)), lungs) if guide else follow(scan, planes)
+            filled = refit(scan, planes, self._likely(guide, data, value), lungs) if guide else follow(scan, planes)
             logits = torch.from_numpy(filled.logits)
             for index, (plane,) in filled.frame.restore(logits[None], where=logits > _FAINT):
                 if index[0] not in planes:
@@ -62,6 +72,18 @@ class FillOutlinesd(CaseTransform):
             np.copyto(mask[z], labels[z], where=found)
         facts = {"filled": methods, "next_slice": _place(scan, next_slice(doubt, spacing(scan)[0], drawn | empty))}
         return {**data, "warnings": warnings, "facts": data["facts"] | facts}
+
+    def _likely(self, guide: Guide, case: Mapping[str, Any], value: int) -> np.ndarray:
+        """The guide's probability on the whole scan. For infection, it is the mean of that and the network's."""
+        likely, frame = guide.on(slice(None)), case["image_frame"]
+        if guide.name != "infection" or self.network is None or self.inferer is None:
+            return likely
+        image = with_guidance(case["image"].as_tensor(), frame, case, [value])
+        logits = self.inferer(image[None].to(self.device), self.network)[:, 1 + list(case["classes"]).index(value)]
+        likely = likely // 2
+        for index, (plane,) in frame.restore(logits.sigmoid()):
+            likely[index] += np.rint(127 * plane).astype(np.uint8) * (case["lungs"][index] > 0)
+        return likely
 
 
 def _planes(outlines: Sequence[Outlines], value: int) -> dict[int, np.ndarray]:

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import torch
-from scipy import ndimage
+from scipy import ndimage, special
 
 from lungseg_monai.core.scan import Scan
-from lungseg_monai.inference.appearance import blur, describe, fit, signed_distance
+from lungseg_monai.inference.appearance import blur, by_density, describe, fit, signed_distance
 from lungseg_monai.inference.carrying import SLACK_MM, carry, reach_mm, usual_gap
 from lungseg_monai.transforms.frame import Box, Frame, bounding_box
 
@@ -29,10 +28,13 @@ _MOST_LOOK, _SURE = 6.0, 8.0  # logits
 _LEEWAY_MM, _LEEWAY_GROWTH = 1.0, 0.07
 """A logit of looks moves the edge this far from the carried outline, and more for each mm from the nearest one."""
 
-_FEW_PIXELS = 100  # looks that were learnt from this many count half
+_FEW_PIXELS = 100  # looks that were learnt from this many count half, and plain density gives the rest
+_MOST_DENSITY = 2.0  # logit; a vessel is as dense as a nodule, so density says more against a voxel than for it
 _WAIST = 0.5  # of the widest cross-section
 _WORTH_A_WARNING, _FAR_MM = 0.1, 20  # a share of the volume; a distance from the last outline
 _GUIDE_SHARE, _GUIDE_BLUR_MM, _FAINTEST = 0.25, 4, 0.01
+_NEAR_LOGIT, _NEAR_MM, _EDGE_MM = 2, 10, 3
+"""Beside an outline, a guided class leans this much to the carried shape. That fades with distance, and at its edge."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -99,6 +101,17 @@ class _Slabs:
                 logits[level][where[level]] = judge(rows(level)).clip(-_MOST_LOOK, _MOST_LOOK)
         return logits
 
+    def density(self, where: np.ndarray) -> np.ndarray:
+        """Logits of density alone, from the outlines and what else lies ``where`` on their slabs."""
+        levels, masks = list(self.outlines), np.stack(list(self.outlines.values()))
+        inside, outside = self.hu[levels][masks], self.hu[levels][where[levels] & ~masks]
+        return by_density(self.hu, inside, outside if outside.size else inside).clip(-_MOST_LOOK, _MOST_DENSITY)
+
+    def steadied(self, maps: np.ndarray, mm: float) -> np.ndarray:
+        """``maps`` blurred along the body."""
+        weights = special.softmax(-((np.subtract.outer(self.heights, self.heights) / mm) ** 2) / 2, axis=1)
+        return np.tensordot((weights * (weights > 0.001)).astype(np.float32), maps, 1)
+
     def pin(self, logits: np.ndarray) -> None:
         for level, mask in self.outlines.items():
             logits[level] = np.where(mask, _SURE / 2, -_SURE / 2)
@@ -133,7 +146,8 @@ def follow(scan: Scan, planes: Planes) -> Filled:
         where[level] = nearest > -np.clip(np.sqrt(np.count_nonzero(nearest > 0) / np.pi) * slabs.pixel_mm, *_RING_MM)
     examples = sum(map(np.count_nonzero, slabs.outlines.values()))
     trust = examples / (examples + _FEW_PIXELS)
-    logits = (trust * slabs.look(where) + shape).clip(-_SURE, _SURE).astype(np.float32)
+    logits = trust * slabs.look(where) + (1 - trust) * slabs.density(where) + shape
+    logits = logits.clip(-_SURE, _SURE).astype(np.float32)
     for plane in logits:
         plane[:] = blur(plane, min(1, radius / 6) / slabs.pixel_mm)
     slabs.pin(logits)
@@ -190,12 +204,9 @@ def refit(scan: Scan, planes: Planes, guide: np.ndarray, lungs: np.ndarray) -> F
     box = bounding_box(seen)
     slices = slice(min(box[0].start, *planes), max(box[0].stop, max(planes) + 1))
     slabs = _Slabs(scan, (slices, *_widened(box, scan, 10)), planes)
-    sharp, in_lungs = slabs.frame.sample(guide, limits=(0, 255)), slabs.frame.sample(lungs).numpy() > 0.5
-    weights = torch.softmax(
-        -(torch.tensor(np.subtract.outer(*[slabs.heights] * 2) / _GUIDE_BLUR_MM).float() ** 2) / 2, 1
-    )
-    steady = torch.tensordot(weights * (weights > 0.001), sharp, 1)
-    likely, odds = [sharp.numpy(), steady.numpy()], [at.logit(eps=0.002).numpy() for at in (sharp, steady)]
+    sharp, in_lungs = slabs.frame.sample(guide, limits=(0, 255)).numpy(), slabs.frame.sample(lungs).numpy() > 0.5
+    likely = [sharp, slabs.steadied(sharp, _GUIDE_BLUR_MM)]
+    odds = [_logit(at) for at in likely]
     around = np.stack([blur(plane, _GUIDE_BLUR_MM / slabs.pixel_mm) for plane in likely[1]])
 
     def more(level: int) -> list[np.ndarray]:
@@ -204,4 +215,11 @@ def refit(scan: Scan, planes: Planes, guide: np.ndarray, lungs: np.ndarray) -> F
 
     logits = (1 - _GUIDE_SHARE) * slabs.look(around > _FAINTEST, more) + _GUIDE_SHARE / 2 * (odds[0] + odds[1])
     slabs.pin(logits)
-    return Filled(frame=slabs.frame, logits=logits)
+    expected = carry(slabs.hu, slabs.heights, slabs.pixel_mm, slabs.outlines)
+    away = abs(slabs.heights[:, None] - slabs.heights[list(slabs.outlines)]).min(axis=1)
+    logits += _NEAR_LOGIT * np.exp(-away / _NEAR_MM)[:, None, None] * np.tanh((expected + SLACK_MM) / _EDGE_MM)
+    return Filled(frame=slabs.frame, logits=_logit(slabs.steadied(special.expit(logits), _SLAB_MM)))
+
+
+def _logit(probability: np.ndarray) -> np.ndarray:
+    return special.logit(probability.clip(0.002, 0.998))

@@ -1,7 +1,7 @@
 """The steps of a few-shot bundle that deal with supports."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from lungseg_monai.core.errors import InputError
 from lungseg_monai.inference.checks import check_case
 from lungseg_monai.inference.few_shot_inferer import Guidance
 from lungseg_monai.inference.supports import Shot, Support, SupportReader, class_names, heights
+from lungseg_monai.transforms.frame import Frame
 from lungseg_monai.transforms.load import CaseTransform
 
 Entry = Support | Mapping[str, Any]
@@ -89,23 +90,28 @@ class PairSupportsd(CaseTransform):
         super().__init__(keys)
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        slabs, frame, values = data[self.key][0], data["frame"], list(data["classes"])
-        shots = [shot for support in data["supports"] for shot in support.shots]
-        levels = heights(data["scan"], frame.box)
-        levels = None if levels is None else frame.weights @ levels
-        weights = np.zeros((len(values), len(slabs), len(shots)), np.float32)
-        for row, value in zip(weights, values, strict=True):
-            if value not in data["to_fill"]:
-                holding = [at for at, shot in enumerate(shots) if value in shot.values]
-                row[:, holding] = pair_shots(slabs, levels, [shots[at] for at in holding])
-        guidance = Guidance(shots=shots, values=values, weights=torch.from_numpy(weights))
-        return {**data, self.key: MetaTensor(data[self.key], meta={"guidance": guidance})}
+        wanted = data["classes"].keys() - data["to_fill"]
+        return {**data, self.key: with_guidance(data[self.key], data["frame"], data, wanted)}
+
+
+def with_guidance(image: torch.Tensor, frame: Frame, case: Mapping[str, Any], wanted: Collection[int]) -> MetaTensor:
+    """The slabs of a ``frame``, ready for ``FewShotInferer`` to look for the ``wanted`` ones of the case's classes."""
+    slabs, values = image[0], list(case["classes"])
+    shots = [shot for support in case["supports"] for shot in support.shots]
+    levels = heights(case["scan"], frame.box)
+    levels = None if levels is None else frame.weights @ levels
+    weights = np.zeros((len(values), len(slabs), len(shots)), np.float32)
+    for row, value in zip(weights, values, strict=True):
+        if value in wanted:
+            holding = [at for at, shot in enumerate(shots) if value in shot.values]
+            row[:, holding] = pair_shots(slabs, levels, [shots[at] for at in holding])
+    return MetaTensor(image, meta={"guidance": Guidance(shots=shots, values=values, weights=torch.from_numpy(weights))})
 
 
 class FollowSupportsd(CaseTransform):
     """Gives a restored ``mask`` the supports' label values, and puts back the slices of this scan that were outlined.
 
-    It adds ``facts``. It drops ``frame``, by which other steps would take the channels for the values.
+    It adds ``facts``. It renames ``frame`` to ``image_frame``, or other steps would take channels for values.
 
     Args:
         confine: a class that has this share of its outlines in the lungs is looked for only there. None frees all.
@@ -129,7 +135,7 @@ class FollowSupportsd(CaseTransform):
         mask[[*empty, *(z for z, _ in outlined)]] = 0
         for z, plane in outlined:
             np.copyto(mask[z], plane, where=plane > 0)
-        del case["frame"]
+        case["image_frame"] = case.pop("frame")
         shown, own = sum(len(support.outlines.planes) for support in supports), len({z for z, _ in outlined})
         return {**case, "facts": {"support_slices": shown, "own_slices": own, "empty_slices": len(empty)}}
 
