@@ -46,7 +46,7 @@ class FillOutlinesd(CaseTransform):
             return dict(data)
         outlines = [support.outlines for support in data["own_supports"]]
         empty = {z for own in outlines for z in own.empty}
-        guides, doubt = Guides(scan, lungs, self.device), np.zeros(len(mask))
+        guides, areas = Guides(scan, lungs, self.device), np.zeros(len(mask))
         total, best, labels = (np.zeros(mask.shape, np.uint8) for _ in range(3))
         warnings, methods = list(data["warnings"]), {}
         for value in data["to_fill"]:
@@ -60,7 +60,7 @@ class FillOutlinesd(CaseTransform):
             for index, (plane,) in filled.frame.restore(logits[None], where=logits > _FAINT):
                 if index[0] not in planes:
                     likely = 1 / (1 + np.exp(-plane))
-                    doubt[index[0]] += (likely * (1 - likely))[plane > _FAINT].sum()
+                    areas[index[0]] += np.count_nonzero(plane > 0)
                     share = np.rint(255 * likely).astype(np.uint8)
                     labels[index][share > best[index]] = value
                     np.maximum(best[index], share, out=best[index])
@@ -70,7 +70,7 @@ class FillOutlinesd(CaseTransform):
         for z in range(len(mask)):
             found = (total[z] > 127) & (mask[z] == 0 if z in drawn else True)
             np.copyto(mask[z], labels[z], where=found)
-        facts = {"filled": methods, "next_slice": _place(scan, next_slice(doubt, spacing(scan)[0], drawn | empty))}
+        facts = {"filled": methods, "next_slice": _place(scan, next_slice(areas, spacing(scan)[0], drawn | empty))}
         return {**data, "warnings": warnings, "facts": data["facts"] | facts}
 
     def _likely(self, guide: Guide, case: Mapping[str, Any], value: int) -> np.ndarray:
@@ -114,11 +114,11 @@ def _warnings(name: str, filled: Filled, planes: Planes, empty: Collection[int])
     return lines
 
 
-def next_slice(doubt: np.ndarray, heights: np.ndarray, known: Collection[int]) -> int | None:
-    """The slice whose outline would bring the most doubt nearer to an outline. None if nothing is in doubt."""
+def next_slice(areas: np.ndarray, heights: np.ndarray, known: Collection[int]) -> int | None:
+    """The slice whose outline would bring the most of what was filled in nearer to one. None if nothing was."""
     apart = abs(heights[:, None] - heights)
     away = apart[:, sorted(known)].min(axis=1)
-    gains = (np.sqrt(away) - np.sqrt(apart)).clip(0) @ doubt
+    gains = (np.sqrt(away) - np.sqrt(apart)).clip(0) @ areas
     return int(gains.argmax()) if gains.any() else None
 
 

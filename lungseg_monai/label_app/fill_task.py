@@ -16,6 +16,7 @@ from lungseg_monai.inference.outlines import NONE_VALUE, none_values
 from lungseg_monai.label_app.mask_files import temporary_mask
 from lungseg_monai.label_app.segments import segment_names
 from lungseg_monai.label_app.served import Served
+from lungseg_monai.scans.label_names import read_label_names
 from lungseg_monai.scans.masks import read_mask
 
 FOREGROUND, BACKGROUND = "foreground_scribbles", "background_scribbles"
@@ -38,11 +39,10 @@ class FillTask(InferTask):
         shown, outlines = f"The outlines of {scan.name}", read_mask(request["label"], scan)
         allowed = _inside_roi(request.get("roi"), scan.grid)
         present = values_in(outlines)
-        names = {value: f"label {value}" for value in present}
-        if request.get("label_info"):
-            names = segment_names(request["label_info"], present, shown)
-        marks = np.isin(outlines, none_values(names if request.get("label_info") else {}))
-        names = {value: name for value, name in names.items() if value not in outlines[marks]}
+        info = request.get("label_info")
+        given = segment_names(info, present, shown) if info else read_label_names(request["label"])
+        marks = np.isin(outlines, none_values(given))
+        names = {value: given.get(value, f"label {value}") for value in sorted(present) if value not in outlines[marks]}
         outlines[marks] = 0
         if selected := request.get("selected_label_name"):
             drawn = {names[value]: value for value in present & names.keys()}

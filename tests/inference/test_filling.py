@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from monai.transforms import Compose
 
-from lungseg_monai.bundle.loaded import Bundle
+from lungseg_monai.bundle.loaded import Bundle, infer
 from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.inference.fill_step import next_slice
+from lungseg_monai.inference.fill_step import FillOutlinesd, next_slice
 from lungseg_monai.inference.outlines import NONE_VALUE
 from lungseg_monai.scans.synthetic import synthetic_chest
 from tests.anatomy import scan_from
@@ -84,6 +85,12 @@ def test_two_small_lesions_of_one_class_are_each_filled_and_not_joined(bundle):
     assert min(dice(mask[part], lesions[part]) for part in (np.s_[:32], np.s_[32:])) > 0.75
 
 
+def test_a_tiny_lesion_is_not_drawn_on_a_slice_that_shows_none(bundle):
+    lesion = tube(42, 3) & (Z >= 68) & (Z <= 70)
+    mask = fill(bundle, 3 * lesion, only(35, lesion))["mask"] > 0
+    assert dice(mask[34], lesion[34]) > 0.7 and not mask[36:].any()
+
+
 def test_a_mask_speaks_only_for_its_own_classes(bundle):
     big, small = ball(70, 48, 40, 24), ball(80, 48, 95, 8)
     outlines = only(35, big) * np.uint8(1), only(40, small) * np.uint8(2)
@@ -111,10 +118,10 @@ def test_a_slice_cannot_be_both_outlined_and_empty(bundle):
         fill(bundle, tube(40), marked_empty(only(35, tube(40)), 35))
 
 
-def test_the_next_slice_is_amid_the_doubt_that_is_far_from_outlines():
-    heights, doubt = np.arange(41.0), np.ones(41)
-    assert 22 <= next_slice(doubt, heights, {0, 8, 40}) <= 26
-    assert next_slice(doubt * (heights == 4), heights, {0, 8, 40}) == 4
+def test_the_next_slice_is_amid_what_was_filled_in_far_from_outlines():
+    heights, areas = np.arange(41.0), np.ones(41)
+    assert 22 <= next_slice(areas, heights, {0, 8, 40}) <= 26
+    assert next_slice(areas * (heights == 4), heights, {0, 8, 40}) == 4
 
 
 def test_a_shipped_model_guides_the_class_that_it_matches(bundle, chest):
@@ -131,6 +138,14 @@ def test_infection_is_found_beyond_the_outlined_lesions_as_tightly_as_they_were_
     assert loose["facts"]["filled"]["label 1"]["model"]["name"] == "infection"
     loose, tight, infected = (np.delete(at > 0, slices, axis=0) for at in (loose["mask"], tight["mask"], infected))
     assert dice(loose, infected) > 0.6 and 0 < tight.sum() < 0.9 * loose.sum()
+
+
+def test_the_network_gives_a_second_opinion_on_infection(bundle, chest):
+    infected = chest.infection > 0
+    case = {"image": chest.scan, "supports": [{"mask": only(int(infected.sum(axis=(1, 2)).argmax()), infected)}]}
+    steps = Compose([*bundle.parts["postprocessing"].transforms[:-1], FillOutlinesd(device="cpu")])
+    both, alone = bundle.run(case)["mask"], infer(case, **bundle.parts | {"postprocessing": steps})["mask"]
+    assert dice(both > 0, infected) > 0.6 and not np.array_equal(both, alone)
 
 
 def test_a_class_from_another_scan_is_found_beside_one_that_is_filled(bundle, chest):

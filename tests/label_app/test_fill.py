@@ -5,6 +5,7 @@ import pytest
 
 from lungseg_monai.bundle.loaded import open_bundle
 from lungseg_monai.scans.read import read_scan
+from lungseg_monai.scans.write import write_mask
 from tests.data_sets import dice, only
 from tests.label_app.serving import save, upright
 
@@ -56,6 +57,14 @@ def test_a_script_gets_every_value_back(slicer, chest):
     mask = upright(slicer.client.infer("fss_ncov", "chest", {}, label_in=str(file))[0])
     np.testing.assert_array_equal(mask[2], outlines[2])
     assert set(np.unique(mask)) == {0, 7, 14}
+
+
+def test_a_script_may_name_its_classes_and_its_none_in_the_file(slicer, chest):
+    outlines = only(2, chest.lungs > 0) * np.uint8(4)
+    outlines[3, 0, 0] = 9
+    file = write_mask(outlines, chest.scan.grid, slicer.folder / "named", {4: "air", 9: "none"})
+    result, answer = slicer.client.infer("fss_ncov", "chest", {}, label_in=str(file))
+    assert answer["label_names"] == {"air": 4} and upright(result)[1].any() and not upright(result)[3].any()
 
 
 def test_an_empty_segment_is_refused(slicer, chest):
