@@ -86,6 +86,7 @@ def carry(hu: np.ndarray, heights: np.ndarray, pixel_mm: float, outlines: Mappin
 
     ``outlines`` are boolean, by slab, and an empty one holds none. Between two outlines the shape passes from one to
     the other. A piece that the next outline does not continue tapers to an end, and so does all beyond the last.
+    A slab that holds none cuts that taper off, and does not hasten it.
     """
     flow, expected = _Flow(hu), np.full(hu.shape, -np.inf, np.float32)
     pieces = {level: _Pieces.of(mask, pixel_mm) for level, mask in outlines.items() if mask.any()}
@@ -108,7 +109,7 @@ def carry(hu: np.ndarray, heights: np.ndarray, pixel_mm: float, outlines: Mappin
             if stop in pieces:
                 alone = own.left_over(_taken(pieces[stop].distance, trails[stop][start]))
                 distance = signed_distance(alone & (distance > 0), pixel_mm)
-            shape = np.dstack([distance, own.taper(gap, length)])
+            shape = np.dstack([distance, own.taper(gap, length if stop in pieces else np.inf)])
             for level in between:
                 carried = _taken(shape, trail[level])
                 tapered = carried[..., 0] - carried[..., 1] * (heights[level] - heights[start]) ** 2

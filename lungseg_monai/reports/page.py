@@ -101,7 +101,7 @@ class Page:
         details = [(_heading(key), _text(value)) for key, value in series.items() if value not in (None, "", [])]
         roles: dict[str, list[str]] = {}
         for role, model in self.report["models"].items():
-            roles.setdefault("{name} {version}, SHA-256 {sha256}".format(**model), []).append(role)
+            roles.setdefault("{name} {version}, SHA-256 {sha256}".format(**model), []).append(role.replace("_", "-"))
         details += [(f"{capital(', '.join(names))} model", model) for model, names in roles.items()]
         return [*details, ("Software", "{name} {version}".format(**self.report["software"]))]
 

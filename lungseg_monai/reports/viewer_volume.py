@@ -37,6 +37,8 @@ def viewer_volume(page: Page) -> dict[str, Any]:
     greys, regions, classes, size = _fit(views, indices)
     bounds = page.measured.slice_bounds()
     hu = np.interp(np.arange(256), _KNOTS_GREY, _KNOTS_HU)
+    start, result = tuple(page.start), page.result
+    is_soft = result.findings.voxels[start] and not result.lungs[start] and has_true_hu(result.scan)
     return {
         "shape": [len(indices), *size[::-1]],
         "lengths": views.lengths,
@@ -47,10 +49,11 @@ def viewer_volume(page: Page) -> dict[str, Any]:
         "greys": [b64encode(grey).decode() for grey in greys],
         "regions": b64encode(regions).decode(),
         "classes": b64encode(classes).decode(),
+        "window": "mediastinal" if is_soft else "lung",
         "windows": {
             name: np.interp(hu, window, (0, 255)).round().astype(int).tolist()
             for name, window in _WINDOWS.items()
-            if name == "lung" or has_true_hu(page.result.scan)
+            if name == "lung" or has_true_hu(result.scan)
         },
         "fluid": _FLUID,
         "regionNames": [LOBE_LABELS.get(code // _LOBE) or LUNG_LABELS.get(code % _LOBE) for code in range(_FLUID)],

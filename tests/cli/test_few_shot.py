@@ -1,6 +1,7 @@
 """`lungseg few-shot`, its Python call and the bundle's inference config."""
 
 import json
+import re
 
 import nibabel
 import nrrd
@@ -119,3 +120,11 @@ def test_a_bad_support_gets_one_line_and_no_result(chest, files, tmp_path, capsy
 def test_the_call_wants_pairs(files, tmp_path):
     with pytest.raises(lungseg_monai.InputError, match="pairs"):
         lungseg_monai.few_shot(files[0], tmp_path / "out", supports=files)
+
+
+def test_the_page_of_a_class_outside_the_lungs_opens_in_the_soft_tissue_window(chest, tmp_path):
+    wall = only(2, (chest.scan.hu > -200) & (chest.lungs == 0)).astype(np.uint8)
+    image = chest.save(tmp_path / "ct.nii.gz")
+    supports = [(image, save(wall, chest.scan.grid, tmp_path / "wall.nii.gz"))]
+    lungseg_monai.few_shot(image, tmp_path / "out", supports=supports, progress=False)
+    assert re.search(r'"window": ?"mediastinal"', (tmp_path / "out/ct/report.html").read_text())

@@ -79,6 +79,12 @@ def test_an_end_without_an_edge_is_reported_until_a_slice_is_marked_as_holding_n
     assert not case["warnings"] and case["classes"] == {1: "label 1"} and case["facts"]["empty_slices"] == 2
 
 
+def test_a_mark_just_past_the_end_does_not_shrink_a_structure(bundle):
+    organ = tube(40, 24) & (abs(Z - 70) < 16)
+    mask = fill(bundle, organ, marked_empty(only(35, organ), 27, 43))["mask"] > 0
+    assert dice(mask, organ) > 0.9
+
+
 def test_two_small_lesions_of_one_class_are_each_filled_and_not_joined(bundle):
     lesions = ball(30, 30, 30, 6) | ball(100, 60, 80, 8)
     mask = fill(bundle, lesions, only([15, 50], lesions))["mask"] > 0

@@ -4,7 +4,7 @@ const viewer = document.getElementById("viewer");
 const chart = document.getElementById("chart");
 const panes = [...viewer.querySelectorAll(".pane")].map((figure, axis) => new Pane(figure, axis));
 const roomy = panes.length > 1 && viewer.clientWidth > 600 && viewer.clientHeight > 500;
-const state = { place: volume.start, plane: roomy ? "all" : "axial", window: "lung", overlay: "fill" };
+const state = { place: volume.start, plane: roomy ? "all" : "axial", window: volume.window, overlay: "fill" };
 let active = panes[0];
 
 function change(changes = {}) {
