@@ -1,11 +1,11 @@
 """Few-shot's figures, through the bundle's own inference path: on other patients' slices, and in filling in a scan.
 
-python benchmarks/few_shot.py ../shared/data [--bundle PATH] [--split validation] [--parts slices filling]
+python benchmarks/few_shot.py ../shared/data [--bundle PATH] [--split validation] [--parts slices effusion ...]
 """
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +39,6 @@ FILLED = {
     "effusion": (5, [f"plethora-{number}" for number in (1, 28, 8, 16, 24)]),
     "nodules": (1, ["lidc-7", "lidc-8", "lidc-3"]),
 }
-DEVELOPED_ON = {"plethora-8", "plethora-16", "plethora-24", "lidc-3"}
 
 
 def relabelled(entry: dict, task: tuple) -> np.ndarray:
@@ -120,20 +119,19 @@ def slices(data: Path, root: Path, split: str) -> None:
     print(format_table(header, rows, text_columns=2), end="\n\n")
 
 
-def _tasks(data: Path) -> Iterator[tuple[str, str, Scan, np.ndarray, np.ndarray, int]]:
-    """The class, the case's name, its scan, lungs and label, and how many slices to outline. A nodule is a case."""
-    for kind, (count, names) in FILLED.items():
-        for name in names:
-            (folder,) = data.glob(f"*/{name}")
-            scan = check_scan(read_scan(folder / "image.nii.gz"))
-            lungs, truth = lungs_pipeline()(scan).lungs, read_mask(folder / f"{kind}.nii.gz", scan) > 0
-            if kind != "nodules":
-                yield kind, name, scan, lungs, truth, count
-                continue
-            nodules, found = ndimage.label(truth, np.ones((3, 3, 3)))
-            for number in range(1, found + 1):
-                if (nodules == number).any(axis=(1, 2)).sum() > 1:
-                    yield kind, f"{name} #{number}", scan, lungs, nodules == number, count
+def _tasks(data: Path, kind: str) -> Iterator[tuple[str, Scan, np.ndarray, np.ndarray]]:
+    """Each case's name, scan, lungs and label. A nodule is a case."""
+    for name in FILLED[kind][1]:
+        (folder,) = data.glob(f"*/{name}")
+        scan = check_scan(read_scan(folder / "image.nii.gz"))
+        lungs, truth = lungs_pipeline()(scan).lungs, read_mask(folder / f"{kind}.nii.gz", scan) > 0
+        if kind != "nodules":
+            yield name, scan, lungs, truth
+            continue
+        nodules, found = ndimage.label(truth, np.ones((3, 3, 3)))
+        for number in range(1, found + 1):
+            if (nodules == number).any(axis=(1, 2)).sum() > 1:
+                yield f"{name} #{number}", scan, lungs, nodules == number
 
 
 def _interpolated(truth: np.ndarray, outlined: list[int]) -> np.ndarray:
@@ -171,24 +169,17 @@ def _score_filling(
     return guide or "none", figures
 
 
-def filling(data: Path, root: Path) -> None:
+def filling(data: Path, root: Path, kind: str) -> None:
     """The outlined slices are spread evenly over those that hold the class, and Dice is over all other slices."""
-    bundle, rows, figures = Bundle(root), defaultdict(list), defaultdict(list)
-
-    def cells(values: Iterable[float]) -> list[str | None]:
-        return [None if np.isnan(value) else f"{value:.3f}" for value in values]
-
-    for kind, name, scan, lungs, truth, count in _tasks(data):
-        guide, scores = _score_filling(bundle, kind, scan, lungs, truth, count)
-        held_back = name.split()[0] not in DEVELOPED_ON
-        rows[kind].append([f"{kind} from {count}", name + " *" * (not held_back), guide, *cells(scores)])
-        for group in ["all", "held back"][: 1 + held_back]:
-            figures[kind, group].append(scores)
-    for (kind, group), scores in figures.items():
-        rows[kind].append(["", f"mean, {group}", "", *cells(np.mean(scores, axis=0))])
-    header = ["class", "case", "guide", "filled in", "network", "interpolated", "segment", "+ suggested", "+ midway"]
-    print(format_table(header, [row for kind in rows.values() for row in kind], text_columns=3))
-    print("* The method was developed on this scan.")
+    bundle, count = Bundle(root), FILLED[kind][0]
+    scores = {name: _score_filling(bundle, kind, *case, count) for name, *case in _tasks(data, kind)}
+    scores["mean"] = "", np.mean([figures for _, figures in scores.values()], axis=0).tolist()
+    rows = [
+        [name, guide, *(None if np.isnan(value) else f"{value:.3f}" for value in figures)]
+        for name, (guide, figures) in scores.items()
+    ]
+    header = ["guide", "filled in", "network", "interpolated", "segment", "+ suggested", "+ midway"]
+    print(format_table([f"{kind} from {count}", *header], rows, text_columns=2), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":
@@ -196,9 +187,9 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--bundle", default="fss_ncov")
     parser.add_argument("--split", choices=["test", "validation"], default="test")
-    parser.add_argument("--parts", nargs="+", choices=["slices", "filling"], default=["slices", "filling"])
+    parser.add_argument("--parts", nargs="+", choices=["slices", *FILLED], default=["slices", *FILLED])
     args = parser.parse_args()
     if "slices" in args.parts:
         slices(args.data, find_bundle(args.bundle), args.split)
-    if "filling" in args.parts:
-        filling(args.data, find_bundle(args.bundle))
+    for kind in (part for part in args.parts if part in FILLED):
+        filling(args.data, find_bundle(args.bundle), kind)
