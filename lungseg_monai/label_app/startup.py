@@ -15,6 +15,7 @@ _OURS = ("lungseg_monai", "task_")  # The second relays what a background task p
 
 def prepare_process() -> None:
     add_stand_ins()
+    _add_distutils()
     # Below warnings, MONAI Label logs every scan's name and every request.
     console = logging.StreamHandler()
     console.addFilter(lambda record: record.levelno >= logging.WARNING or record.name.startswith(_OURS))
@@ -48,3 +49,19 @@ class _StandIn(ModuleType):
 def add_stand_ins() -> None:
     for name in _UNUSED:
         sys.modules.setdefault(name, _StandIn(name))
+
+
+def _strtobool(text: str) -> bool:
+    if text.lower() in ("y", "yes", "t", "true", "on", "1"):
+        return True
+    if text.lower() in ("n", "no", "f", "false", "off", "0"):
+        return False
+    raise ValueError(f"invalid truth value {text!r}")
+
+
+def _add_distutils() -> None:
+    """MONAI Label reads its switches with one function of a module that Python no longer has."""
+    package, util = ModuleType("distutils"), ModuleType("distutils.util")
+    vars(util)["strtobool"], vars(package)["util"] = _strtobool, util
+    for module in (package, util):
+        sys.modules.setdefault(module.__name__, module)
