@@ -7,6 +7,7 @@ of its own would avoid that, but it would need a second torch, and its masks cou
 
 import logging
 import sys
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -47,7 +48,9 @@ class _StandIn(ModuleType):
 
 
 def add_stand_ins() -> None:
-    for name in _UNUSED:
+    # A bundle's own transforms may need the real scikit-image, so one that is installed is kept.
+    contours = () if "skimage" in sys.modules or find_spec("skimage") else ("skimage", "skimage.measure")
+    for name in (*_UNUSED, *contours):
         sys.modules.setdefault(name, _StandIn(name))
 
 

@@ -81,8 +81,8 @@ class Slicer:
         return values, np.diag([-1, -1, 1, 1]) @ lps, answer
 
     def export(self, segments, grid, extra=()):
-        """Slicer's label map: a segment for each of the app's labels, numbered from 1, with later ones on top."""
-        names = [*self.client.info()["labels"], *extra]
+        """Slicer's label map: the app's labels and any other segments, numbered from 1, with later ones on top."""
+        names = list(dict.fromkeys([*self.client.info()["labels"], *extra, *segments]))
         label = np.zeros(grid.upright_shape, np.uint8)
         for value, name in enumerate(names, 1):
             label[segments.get(name, False)] = value
