@@ -24,7 +24,7 @@ def run_on_cluster(
     try:
         import distributed
     except ImportError as error:
-        raise InputError("--scheduler needs Dask. Install it with: pip install 'lungseg-monai[dask]'") from error
+        raise InputError("--scheduler needs Dask. Install it with: pip install distributed") from error
     try:
         client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
