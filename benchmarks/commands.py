@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-from speed import HERE, time_python
+from speed import HERE, time_python, warm_up
 
 
 def requests(studies: Path) -> dict[str, float]:
@@ -84,6 +84,7 @@ def main(data: Path, scratch: Path, wanted: str) -> None:
         "compare": ["compare", out / "axial", out / "axial", "-o", scratch / "visits.html"],
         "help": ["--help"],
     }
+    warm_up()
     unit = 0.0
     for name, words in commands.items():
         if not unit or re.search(wanted, name):

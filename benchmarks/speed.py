@@ -4,8 +4,7 @@ Parts:
   peer     the peer on the scan, which `scan` and `further` are then compared with
   scan     the scan with every default output, and the time of each stage
   further  each further scan in a cohort
-  models   inference alone: for a first scan, which loads the models, and for a further one
-  avx2     the same on a CPU held to AVX2, against release 0.1.0 held to that. It needs git and a C compiler.
+  models   inference alone, against release 0.1.0, for a first scan and for a further one. It needs git.
   slices   ten times the slices
   cases    ten times the cases
 """
@@ -22,10 +21,12 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PARTS = ("peer", "scan", "further", "models", "avx2", "slices", "cases")
+PARTS = ("peer", "scan", "further", "models", "slices", "cases")
+FLAGS = ("avx2", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16", "amx_tile")
 FIRST_RELEASE = "a66521f"
 
 
@@ -44,6 +45,7 @@ def time_python(*arguments: object, **environment: object) -> Timing:
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
     env = os.environ | {name: str(value) for name, value in environment.items()}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # An install has its bytecode, and imports take twice as long without.
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env) as process:
         log = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
@@ -54,6 +56,12 @@ def time_python(*arguments: object, **environment: object) -> Timing:
     for name, taken in re.findall(r"^([a-z ]+) took ([\d.]+) s$", log, re.MULTILINE):
         stages[name] += float(taken)
     return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9, stages)
+
+
+def warm_up() -> None:
+    """So that no side pays for a cold disk cache, or for compiling its modules."""
+    modules = ("cli.segment", "cohort.runner", "inference.segmenter", "reports.write", "reports.dicom_results")
+    time_python("-c", f"import monai, {', '.join(f'lungseg_monai.{name}' for name in modules)}")
 
 
 def show(label: str, timing: Timing) -> Timing:
@@ -75,6 +83,7 @@ class Benchmark:
         if peer := self.peer_timing:
             speed, memory = peer.seconds / self._one_scan.seconds, self._one_scan.peak_gb / peer.peak_gb
             print(f"  {speed:.1f}x the peer's speed, in {memory:.2f}x its memory")
+        show("importing torch alone", time_python("-c", "import torch"))
 
     def further(self) -> None:
         one, count = self._one_scan, self.args.further
@@ -86,17 +95,11 @@ class Benchmark:
             print(f"  {whole:.1f}x the peer's speed, or {warm:.1f}x leaving out the peer's start-up")
 
     def models(self) -> None:
-        self._infer("inference")
-
-    def avx2(self) -> None:
-        mask, old = self.scratch / "avx2_only.so", self.scratch / "old"
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", mask, HERE / "avx2_only.c"], check=True)
+        old = self.scratch / "old"
         subprocess.run(["git", "archive", "-o", f"{old}.tar", FIRST_RELEASE], cwd=HERE.parent, check=True)
         shutil.unpack_archive(f"{old}.tar", old)
         (old / "bundles").rename(old / "lungseg_monai" / "bundles")
-        # The C library has looked at the CPU before the mask is loaded.
-        held = {"LD_PRELOAD": mask, "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ"}
-        before, now = self._infer("0.1.0, AVX2", PYTHONPATH=old, **held), self._infer("inference, AVX2", **held)
+        before, now = self._infer("inference of 0.1.0", PYTHONPATH=old), self._infer("inference")
         first, further = (before[name] / now[name] for name in ("first", "further"))
         print(f"  {first:.1f}x the speed of 0.1.0 for a first scan, and {further:.1f}x for a further one")
 
@@ -152,10 +155,12 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=3, help="the smaller number of cases")
     args = parser.parse_args()
 
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    about = Path("/proc/cpuinfo").read_text()
+    processor = re.search(r"model name\s*: (.*)", about)
     print(f"{processor[1] if processor else os.uname().machine}, {len(os.sched_getaffinity(0))} cores")
+    print(f"with {', '.join(flag for flag in FLAGS if flag in about.split())}; torch {version('torch')}")
     print(f"load {os.getloadavg()[0]:.1f}, OMP_NUM_THREADS={os.environ.get('OMP_NUM_THREADS', 'unset')}", flush=True)
-    time_python("-c", "import monai, lungseg_monai.cohort.calls")  # Neither side pays for a cold disk cache.
+    warm_up()
     with tempfile.TemporaryDirectory(prefix="lungseg-benchmark-") as scratch:
         benchmark = Benchmark(args, Path(scratch))
         for part in PARTS:
