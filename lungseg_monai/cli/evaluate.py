@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lungseg_monai.cli.lean_import import import_monai
 from lungseg_monai.cli.options import add_model, add_reading
 from lungseg_monai.core.errors import InputError
 
@@ -43,6 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.own_process and not args.trust:
+        import_monai()
     from lungseg_monai.core.result import LUNG_LABELS
     from lungseg_monai.evaluation.entries import list_entries
     from lungseg_monai.evaluation.folder import FolderOfPredictions

@@ -24,7 +24,7 @@ from typing import Any
 _UNUSED = {
     *("ignite", "tensorboard", "tensorboardX", "optuna", "nni", "mlflow", "clearml", "sklearn", "pandas"),
     *("huggingface_hub", "requests", "gdown", "onnx", "onnxruntime", "transformers", "jsonschema"),
-    *("cv2", "itk", "matplotlib", "skimage", "tifffile", "psutil", "scipy.signal", "scipy.optimize"),
+    *("cv2", "itk", "matplotlib", "skimage", "tifffile", "psutil", "scipy.signal", "scipy.optimize", "pytest"),
 }
 _MONAI = ("bundle", "inferers", "losses", "networks.nets", "transforms")
 """A config can name a class by its short name only once its module is imported."""
@@ -68,13 +68,14 @@ def importing(*, without: Collection[str] = ()) -> Iterator[None]:
         gc.enable()
 
 
-def _let_threads_sleep() -> None:
-    """By default torch's idle threads spin, on cores that our other threads or other programs need."""
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+def _set_torch_defaults() -> None:
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Idle threads would spin, on cores that others need.
+    if os.path.isdir("/sys/kernel/mm/transparent_hugepage"):  # Large pages spare a scan 100,000 page faults.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 def import_monai() -> None:
-    _let_threads_sleep()
+    _set_torch_defaults()
     sys.modules.setdefault("torch._meta_registrations", _Postponed("torch._meta_registrations"))
     with importing():
         import_module("torch")
@@ -89,7 +90,7 @@ def import_monai() -> None:
 
 def start_loading_torch() -> None:
     """Load torch's largest library in another thread. Python would hold the GIL for that time; the C call does not."""
-    _let_threads_sleep()
+    _set_torch_defaults()
     if sys.platform == "linux" and (spec := find_spec("torch")) and spec.origin:
         threading.Thread(target=_load_libraries, args=[Path(spec.origin).with_name("lib")]).start()
 

@@ -1,8 +1,17 @@
-"""Freed memory, handed back to the system."""
+"""Keeps the process from holding memory that it does not use."""
 
 import ctypes
+import math
+import mmap
 import sys
 from contextlib import suppress
+
+import numpy as np
+
+
+def blank_mask(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros in uint8, of which only the rows that are written take memory. NumPy's own take it 2 MB at a time."""
+    return np.frombuffer(mmap.mmap(-1, math.prod(shape), access=mmap.ACCESS_COPY), np.uint8).reshape(shape)
 
 
 def release_memory() -> None:

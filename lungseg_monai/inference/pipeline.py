@@ -42,7 +42,7 @@ def split_mask(
         plane = mask[z].copy()
         for name, values in parts.items():
             result = sum((plane == old).view(np.uint8) * new for new, old in enumerate(values, 1))
-            if voxels[name] is mask or np.any(result):  # A slice that is never written takes no memory.
+            if (voxels[name][z] != result).any():  # A slice that is never written takes no memory.
                 voxels[name][z] = result
 
     for_each(split, range(len(mask)) if parts else ())

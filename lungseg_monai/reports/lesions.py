@@ -44,17 +44,25 @@ def locate_findings(result: Result, measured: Measurements) -> tuple[dict[str, A
 def _lesion_sizes(result: Result, box: Box, space: Space) -> np.ndarray:
     """Voxels that share a face are one lesion, whatever their class, unless they are in different lungs."""
     sizes = [np.zeros(0)]
-    sides = result.lungs[box] * (result.infection[box] > 0)
+    mask = np.empty(result.lungs[box].shape, bool)
     for side in range(1, len(SIDES) + 1):
-        mask = sides == side
+        for out, lungs, infection in zip(mask, result.lungs[box], result.infection[box], strict=True):
+            np.logical_and(lungs == side, infection > 0, out=out)
         if (inner := box_of(mask)) is None:
             continue
-        numbers, count = ndimage.label(mask[inner])
+        numbers, count = _numbered(mask[inner])
         z, rows, columns = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(box, inner, strict=True))
         planes = enumerate(zip(numbers, mask[inner], strict=True), z.start)
         tallies = (space.tally(plane[on], (index, rows, columns), on, count + 1) for index, (plane, on) in planes)
         sizes.append(sum(tallies, np.zeros(count + 1)))
+        del numbers, planes, tallies
     return np.concatenate(sizes)
+
+
+def _numbered(mask: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each piece with a number of its own, in two bytes a voxel if there cannot be too many for that."""
+    runs = sum(np.count_nonzero(plane[:, 1:] > plane[:, :-1]) + np.count_nonzero(plane[:, 0]) for plane in mask)
+    return ndimage.label(mask, output=np.uint16 if runs < 2**16 - 2 else np.int32)
 
 
 def _effusion(voxels: np.ndarray, pleura: "_Pleura", measured: Measurements, space: Space) -> list[float | None]:

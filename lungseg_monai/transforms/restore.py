@@ -9,6 +9,7 @@ import torch
 from monai.config import KeysCollection
 from monai.utils import convert_to_tensor
 
+from lungseg_monai.core.memory import blank_mask
 from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.transforms.frame import Index
 from lungseg_monai.transforms.load import CaseTransform
@@ -49,7 +50,7 @@ class _Restored(CaseTransform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         scan, probabilities = data["scan"], convert_to_tensor(data[self.key]).cpu()
-        mask = np.zeros(scan.hu.shape, dtype=np.uint8)
+        mask = blank_mask(scan.hu.shape)
         self.fill(mask, probabilities, data)
         return {**data, "softmax": probabilities, "mask": mask, self.key: scan.grid.to_stored(mask)[None]}
 
@@ -123,8 +124,9 @@ class RestoreLobesd(_Restored):
     """Gives every voxel of ``lungs`` the likeliest lobe of its own side."""
 
     def fill(self, mask: np.ndarray, probabilities: torch.Tensor, case: Mapping[str, Any]) -> None:
-        smooth = blurred(blurred(probabilities[1:], axes=[1, 2, 3]), axes=[1, 2, 3])
-        (upper, middle, lower), (left_upper, left_lower) = smooth[:3], smooth[3:]
+        smooth: dict[int, torch.Tensor] = {}
+        for_each(lambda lobe: smooth.setdefault(lobe, blurred(blurred(probabilities[lobe]))), range(1, 6))
+        upper, middle, lower, left_upper, left_lower = map(smooth.pop, range(1, 6))
         leads = torch.stack([middle - upper, lower - torch.maximum(upper, middle), left_lower - left_upper])
 
         def take(index: Index, planes: np.ndarray) -> None:

@@ -104,7 +104,7 @@ class Int8Trunk:
         options.graph_optimization_level = self.runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1 if is_flat else torch.get_num_threads()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.enable_mem_pattern = is_flat
+        options.enable_mem_pattern = options.enable_cpu_mem_arena = is_flat
         options.log_severity_level = 3
         model = onnx_model(self.codings, self.kernels, shape)
         return self.runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
