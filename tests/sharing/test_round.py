@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import nibabel
@@ -54,7 +53,7 @@ def test_train_pack_verify_and_segment(tmp_path):
 
     # -S leaves out the .pth files through which an editable install finds the checkout.
     site = install(clinic)
-    packages = os.pathsep.join([str(site), sysconfig.get_path("purelib"), sysconfig.get_path("platlib")])
+    packages = os.pathsep.join([str(site), str(Path(np.__file__).parents[1])])
     away = {"cwd": clinic, "env": {"HOME": str(clinic), "PYTHONPATH": packages, "OMP_NUM_THREADS": "1"}, "text": True}
     lungseg = [shutil.which("unshare"), "--net", "--map-root-user", sys.executable, "-S", site / "bin/lungseg"]
     assert subprocess.check_output([*lungseg, "verify", "model.zip"], **away).endswith("Verified.\n")
