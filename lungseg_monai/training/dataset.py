@@ -124,6 +124,10 @@ class ScanDataset(Dataset):
     def __len__(self) -> int:
         return int(self.starts[-1])
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A loader's worker reads the prepared files. It is not sent the transform, which may hold a lambda."""
+        return vars(self) | {"starts": self.starts, "classless": self.classless, "transform": None}
+
     def __getitem__(self, index: int) -> Sample:
         case, stored = self._planes(index)
         planes = torch.from_numpy(stored)

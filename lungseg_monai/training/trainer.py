@@ -2,6 +2,7 @@
 
 import logging
 import math
+import multiprocessing
 import time
 from collections.abc import Callable, Sequence
 from statistics import fmean
@@ -126,6 +127,8 @@ class SliceTrainer(SupervisedTrainer):
                 "labels: neither the training masks nor the initial weights tell these classes apart; give each "
                 'class its own value in the masks, or set `labels` to one class, as in {"1": "infection"}.'
             )
+        if "forkserver" in multiprocessing.get_all_start_methods():  # or each worker imports MONAI, in every epoch
+            multiprocessing.set_forkserver_preload(["__main__", "lungseg_monai.training.episodes"])
         super().run()
 
     def schedulers(self) -> list[Any]:

@@ -89,7 +89,8 @@ def test_the_checkpoint_of_another_run_is_refused(settings, tmp_path):
 
 
 def test_loader_workers_change_nothing(settings, tmp_path):
-    assert same(train(settings, tmp_path / "none"), train(settings, tmp_path / "two", workers=2))
+    unpicklable = {"train#preprocessing": "$monai.transforms.Compose([@preprocessing, lambda case: case])"}
+    assert same(train(settings, tmp_path / "none"), train(settings, tmp_path / "two", workers=2, **unpicklable))
 
 
 def test_a_variance_too_large_for_half_precision_is_kept(settings, tmp_path):
