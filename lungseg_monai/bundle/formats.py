@@ -106,7 +106,7 @@ def upgraded_file(file: Path, bundle: Path | None = None) -> bytes:
     try:
         text = _rename(file.read_text(encoding="utf-8"))
         config = json.loads(text) if is_json else yaml.safe_load(text)
-    except (ValueError, yaml.YAMLError):
+    except ValueError, yaml.YAMLError:
         config = None
     if not isinstance(config, dict):
         raise InputError(f"{file}: is not a config that can be read; correct or remove it.")

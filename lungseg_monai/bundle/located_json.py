@@ -28,7 +28,7 @@ def parse(text: str) -> dict[Text, Any]:
         pairs = json.loads(text, object_pairs_hook=tuple)
     except json.JSONDecodeError as error:
         raise Fault(error.lineno, f"is not JSON ({error.msg})") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise Fault(1, "is nested too deeply, or holds too long a number") from None
     if not isinstance(pairs, tuple):
         raise Fault(1, "is not a JSON object")

@@ -55,7 +55,7 @@ class Manifest:
     files: dict[str, str]
 
     @classmethod
-    def describe(cls, root: Path, lungs_sha256: str) -> "Manifest":
+    def describe(cls, root: Path, lungs_sha256: str) -> Manifest:
         """The manifest of all that is in a folder. It needs this release or a later one."""
         ranges = {need.name: str(need.specifier) for need in map(Requirement, metadata.requires(_OWN_PACKAGE) or [])}
         ranges[_OWN_PACKAGE] = f">={__version__}"
@@ -68,7 +68,7 @@ class Manifest:
         )
 
     @classmethod
-    def parse(cls, content: bytes, shown: str) -> "Manifest":
+    def parse(cls, content: bytes, shown: str) -> Manifest:
         """A manifest that is whole, lists only files inside a bundle, and asks for versions that are installed."""
         try:
             fields = json.loads(content)
@@ -77,7 +77,7 @@ class Manifest:
                 manifest = cls(**fields)
                 ranges = {name: SpecifierSet(manifest.requires[name]) for name in _PACKAGES}
                 stray = [name for name in manifest.files.keys() if not is_packable(name)]  # noqa: SIM118
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        except ValueError, TypeError, KeyError, AttributeError, RecursionError:
             raise InputError(f"{shown}: {MANIFEST} is damaged; copy or pack the bundle again.") from None
         if not known:
             raise InputError(f"{shown}: is not of pack format {FORMAT}; use the lungseg-monai release that packed it.")
@@ -95,7 +95,7 @@ class Manifest:
         return manifest
 
     @classmethod
-    def load(cls, root: Path, shown: str) -> "Manifest":
+    def load(cls, root: Path, shown: str) -> Manifest:
         with (root / MANIFEST).open("rb") as file:
             return cls.parse(file.read(LARGEST_MANIFEST), shown)
 

@@ -77,7 +77,7 @@ def take_over_process() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def run_job(job: "Job", args: argparse.Namespace, columns: dict[str, str]) -> int:
+def run_job(job: Job, args: argparse.Namespace, columns: dict[str, str]) -> int:
     """Run a job and print its table, which has a column for each heading and key of ``report.json`` in ``columns``."""
     from lungseg_monai.cohort.runner import run_cohort
 
@@ -101,7 +101,7 @@ def run_job(job: "Job", args: argparse.Namespace, columns: dict[str, str]) -> in
     return int(any(outcome.status == "failed" for outcome in outcomes))
 
 
-def _print_outcomes(outcomes: list["Outcome"], output: Path, columns: dict[str, str], *, anonymous: bool) -> None:
+def _print_outcomes(outcomes: list[Outcome], output: Path, columns: dict[str, str], *, anonymous: bool) -> None:
     """No file says which input an anonymous case is, so this table does."""
     rows, remarks = [], []
     for outcome in outcomes:

@@ -89,7 +89,7 @@ def _check(args: argparse.Namespace) -> None:
         raise InputError("--class: a value or a name is given twice. Give each class its own.")
 
 
-def _model(args: argparse.Namespace) -> "ModelPredictions":
+def _model(args: argparse.Namespace) -> ModelPredictions:
     from lungseg_monai.bundle.locate import find_bundle
 
     root = find_bundle(args.bundle, trust=args.trust)

@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _send(folder: Path, destination: "Destination") -> int:
+def _send(folder: Path, destination: Destination) -> int:
     from lungseg_monai.cohort.receipt import REPORT
     from lungseg_monai.node.destinations import read_result
 

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _list(source: "Source", uids: bool) -> bool:
+def _list(source: Source, uids: bool) -> bool:
     """Print a case's series. Returns whether one can be chosen."""
     from lungseg_monai.scans.dicom.choice import choose_series
     from lungseg_monai.scans.dicom.series import read_study
@@ -59,7 +59,7 @@ def _list(source: "Source", uids: bool) -> bool:
     return True
 
 
-def _row(series: "Series") -> list[object]:
+def _row(series: Series) -> list[object]:
     first = series.frames[0] if series.frames else None
     return [
         series.label,

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _describe(record: "Record") -> dict[str, Any]:
+def _describe(record: Record) -> dict[str, Any]:
     return {
         "case": record.folder or record.case,
         "state": record.state,

@@ -50,16 +50,16 @@ class Receipt:
     format_version: int = FORMAT_VERSION
 
     @classmethod
-    def load(cls, path: Path) -> "Receipt | None":
+    def load(cls, path: Path) -> Receipt | None:
         """None if there is none that this version understands."""
         try:
             receipt = cls(**json.loads(path.read_bytes()))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return None
         return receipt if receipt.format_version in (1, FORMAT_VERSION) else None
 
     @classmethod
-    def of(cls, folder: Path) -> "Receipt | None":
+    def of(cls, folder: Path) -> Receipt | None:
         """None if the folder is not ours. A result that the user has copied or renamed is theirs."""
         receipt = cls.load(folder / RECEIPT)
         return receipt if receipt is not None and receipt.name == folder.name else None

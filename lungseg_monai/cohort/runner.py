@@ -147,7 +147,7 @@ def _mask_digest(path: Path) -> str:
         return digest(
             [checksum(at.path) for at in (file, *(data_files(file) if file.format in VOLUME_FORMATS else ()))]
         )
-    except (OSError, InputError):  # Reading it will say what is wrong.
+    except OSError, InputError:  # Reading it will say what is wrong.
         return ""
 
 

@@ -14,7 +14,7 @@ class Secret:
     value: bytes
 
     @classmethod
-    def at(cls, path: Path) -> "Secret":
+    def at(cls, path: Path) -> Secret:
         """Made on first use. Call with the output's lock held."""
         if not (path.exists() and path.stat().st_size):
             with replacing(path) as draft:

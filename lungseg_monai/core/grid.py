@@ -39,7 +39,7 @@ class Grid:
     region: tuple[slice, slice, slice] | None = None
 
     @classmethod
-    def of_picture(cls, *, width: int, height: int) -> "Grid":
+    def of_picture(cls, *, width: int, height: int) -> Grid:
         """An upright axial slice with no spacing."""
         return cls(shape=(width, height, 1), affine=np.diag([-1.0, -1.0, 1.0, 1.0]), measured=False)
 
@@ -47,7 +47,7 @@ class Grid:
     def stored_pose(self) -> str:
         return self.pose or pose_of(self.affine)
 
-    def as_read(self) -> "Grid":
+    def as_read(self) -> Grid:
         """The grid as its file gives it."""
         return replace(self, pose=None, region=None)
 
@@ -64,7 +64,7 @@ class Grid:
         stored[self.region] = part
         return stored
 
-    def take(self, upright: np.ndarray, other: "Grid") -> np.ndarray:
+    def take(self, upright: np.ndarray, other: Grid) -> np.ndarray:
         """An upright array of another grid of the same file, as an upright array of this one."""
         if (self.stored_pose, self.region) == (other.stored_pose, other.region):
             return upright

@@ -72,10 +72,10 @@ class Result:
     scan: Scan
     maps: Mapping[str, LabelMap] = field(default_factory=dict)
 
-    def with_maps(self, **maps: LabelMap) -> "Result":
+    def with_maps(self, **maps: LabelMap) -> Result:
         return replace(self, maps={**self.maps, **maps})
 
-    def with_warnings(self, *warnings: str) -> "Result":
+    def with_warnings(self, *warnings: str) -> Result:
         return replace(self, scan=replace(self.scan, warnings=tuple(dict.fromkeys(self.scan.warnings + warnings))))
 
     @property

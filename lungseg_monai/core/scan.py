@@ -31,9 +31,9 @@ class Scan:
     grid: Grid
     series: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    headers: tuple["Dataset", ...] = ()
+    headers: tuple[Dataset, ...] = ()
     checked: bool = False
 
-    def on(self, grid: Grid, *warnings: str) -> "Scan":
+    def on(self, grid: Grid, *warnings: str) -> Scan:
         """The same file, seen through a grid with another ``pose`` or ``region``."""
         return replace(self, hu=grid.take(self.hu, self.grid), grid=grid, warnings=self.warnings + warnings)

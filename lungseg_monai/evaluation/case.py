@@ -33,7 +33,7 @@ class Prediction:
     lungs: np.ndarray | None = None
     note: str = ""
 
-    def as_read(self, grid: Grid) -> "Prediction":
+    def as_read(self, grid: Grid) -> Prediction:
         """A prediction for a checked scan with that grid, put back on the scan as its file gives it."""
         back = partial(grid.as_read().take, other=grid)
         maps = self.probabilities and {name: back(values) for name, values in self.probabilities.items()}

@@ -40,7 +40,7 @@ class _Pieces:
     radii: np.ndarray
 
     @classmethod
-    def of(cls, mask: np.ndarray, pixel_mm: float) -> "_Pieces":
+    def of(cls, mask: np.ndarray, pixel_mm: float) -> _Pieces:
         labels, count = ndimage.label(mask, np.ones((3, 3)))
         nearest = labels[tuple(ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True))] - 1
         distance, depths = signed_distance(mask, pixel_mm), np.zeros(count)

@@ -66,7 +66,7 @@ def _inside_roi(roi: Any, grid: Grid) -> np.ndarray:
     if roi:
         try:
             ends = np.sort(np.array(roi, dtype=int).reshape(3, 2))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"roi: cannot be {roi!r}; give two voxel indices for each of the three axes.") from None
         inside[tuple(slice(max(first, 0), max(last + 1, 0)) for first, last in ends)] = True
     return grid.to_upright(inside)

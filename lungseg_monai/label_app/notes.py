@@ -12,7 +12,7 @@ FORMAT = 1
 def read_note(path: Path) -> dict[str, Any]:
     try:
         note = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     return note if note.pop("format", None) == FORMAT else {}
 

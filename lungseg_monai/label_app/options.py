@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from lungseg_monai.core.errors import InputError
 
-Number = TypeVar("Number", int, float)
 
-
-def number(request: Mapping[str, Any], name: str, default: Number, *, least: float) -> Number:
+def number[Number: (int, float)](request: Mapping[str, Any], name: str, default: Number, *, least: float) -> Number:
     """A number of the default's type. Anything else is refused: as a config's setting, text could be code."""
     value = request.get(name, default)
     if type(value) not in (int, type(default)) or not least <= value < math.inf:

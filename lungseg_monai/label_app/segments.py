@@ -34,7 +34,7 @@ def segment_names(label_info: Any, present: set[int], shown: str) -> dict[int, s
             int(segment.get("idx", segment.get("id", place))): by_place[place]
             for place, segment in enumerate(label_info, 1)
         }
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise InputError(f'{shown}: its label_info is not a list of {{"name": ..., "idx": ...}}; send one.') from None
     fitting = [names for names in (stated, by_place) if present <= names.keys()]
     if not fitting:

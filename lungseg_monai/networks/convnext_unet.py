@@ -79,7 +79,7 @@ class ConvNeXtUNet(nn.Module):
         self.decoder = nn.ModuleDict(
             {
                 "detail": nn.Sequential(nn.Conv2d(in_channels, skips[-1], 5, stride=2, padding=2), nn.ReLU(True)),
-                "ups": nn.ModuleList(map(UpBlock, [widths[-1], *decoder], skips, decoder)),
+                "ups": nn.ModuleList(map(UpBlock, [widths[-1], *decoder], skips, decoder, strict=False)),
                 "head": nn.Conv2d(decoder[-1], out_channels, 1),
             }
         )

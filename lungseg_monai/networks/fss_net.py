@@ -44,7 +44,7 @@ class FSSPath(nn.Module):
         self.context = ContextEnrichment(encoded[-1], widths[-1], sac, mpp) if last >= 4 else None
         self.dropout = nn.Dropout2d(dropout)
         joined = [*encoded[-2::-1], widths[0]] if skips else [0] * 4
-        self.decoder = nn.ModuleList(map(DecoderBlock, self.channels[4:last], decoder, joined))
+        self.decoder = nn.ModuleList(map(DecoderBlock, self.channels[4:last], decoder, joined, strict=False))
 
     def forward(self, image: torch.Tensor, signals: dict[int, torch.Tensor], gated: bool) -> list[torch.Tensor]:
         """Each stage's output, steered by that stage's signal if there is one."""

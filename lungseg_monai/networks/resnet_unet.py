@@ -82,7 +82,7 @@ class ResNetUNet(nn.Module):
         self.encoder = ResNetEncoder(in_channels, widths, blocks)
         self.dropout = nn.Dropout2d(dropout)
         skips = [widths[0], *widths[:-1]][::-1]
-        self.decoder = nn.ModuleList(map(UpBlock, [widths[-1], *decoder], skips, decoder))
+        self.decoder = nn.ModuleList(map(UpBlock, [widths[-1], *decoder], skips, decoder, strict=False))
         self.head = nn.Conv2d(decoder[-1], out_channels, 1)
 
     def trunk(self, image: torch.Tensor) -> torch.Tensor:

@@ -34,7 +34,7 @@ def write_follow_up(visits: Sequence[Visit], path: Path) -> None:
             "follow_up.html",
             draft,
             mark=_MARK,
-            visits=list(map(_column, visit_names(len(visits)), visits, days)),
+            visits=list(map(_column, visit_names(len(visits)), visits, days, strict=False)),
             warnings=comparison["warnings"],
             plot={"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM},
             **_charts([row for row in shares if not (has_lobes and row["region"].endswith(" lung"))], days),

@@ -65,7 +65,7 @@ def _numbered(mask: np.ndarray) -> tuple[np.ndarray, int]:
     return ndimage.label(mask, output=np.uint16 if runs < 2**16 - 2 else np.int32)
 
 
-def _effusion(voxels: np.ndarray, pleura: "_Pleura", measured: Measurements, space: Space) -> list[float | None]:
+def _effusion(voxels: np.ndarray, pleura: _Pleura, measured: Measurements, space: Space) -> list[float | None]:
     """Fluid is on the side of the nearest lung. With a lung missing, that would be a guess."""
     box = box_of(voxels)
     if box is None:

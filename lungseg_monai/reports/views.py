@@ -54,7 +54,9 @@ class Views:
         self.result, self._measured = result, measured
         outside = result.maps.get("effusion") or result.maps.get("mask")
         fluid = outside and box_of(outside.voxels)
-        self.box, self.crop, self.lengths = zip(*map(self._span, range(3), fluid or measured.box), strict=True)
+        self.box, self.crop, self.lengths = zip(
+            *map(self._span, range(3), fluid or measured.box, strict=False), strict=True
+        )
         self._window = grey_table(LUNG_WINDOW, (0, 255))
         self._fills = np.zeros(256, np.uint8)
         self._palette = [0, 0, 0, 0, *LUNG_OUTLINE, 255, 255, 255, 255, 255, *EFFUSION, FILL_OPACITY, *EFFUSION, 255]

@@ -57,16 +57,16 @@ class File:
         return FORMATS.get(split_extension(self.name)[1])
 
     @property
-    def folder(self) -> "File":
+    def folder(self) -> File:
         """The folder, in a zip or not, or the zip that holds it."""
         return File(self.path, self.member.rpartition("/")[0]) if self.member else File(self.path.parent)
 
     @property
-    def folders(self) -> tuple["File", ...]:
+    def folders(self) -> tuple[File, ...]:
         """All that hold it, from the nearest up."""
         return _lineage(self.folder)
 
-    def sibling(self, name: str) -> "File":
+    def sibling(self, name: str) -> File:
         if self.member:
             return File(self.path, self.member.removesuffix(self.name) + name)
         return File(self.path.parent / name)
@@ -107,7 +107,7 @@ def reading(file: object, as_what: str) -> Iterator[None]:
     """Turn whatever a parser raises on a damaged file into one line. Parsers promise no particular exception."""
     try:
         yield
-    except (InputError, MemoryError, ImportError):
+    except InputError, MemoryError, ImportError:
         raise
     except FileNotFoundError as error:
         raise InputError(f"{file}: there is no such file or folder. Check the path.") from error

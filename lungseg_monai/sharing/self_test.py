@@ -96,7 +96,7 @@ def _read_result(root: Path, shown: str) -> dict[str, np.ndarray]:
             check_size(arrays.zip.infolist(), shown)
             kinds |= {"int8": np.float16} if "int8" in arrays else {}
             return {name: arrays[name].astype(kind, casting="equiv") for name, kind in kinds.items()}
-    except (ValueError, KeyError, TypeError, EOFError, MemoryError, zipfile.BadZipFile):
+    except ValueError, KeyError, TypeError, EOFError, MemoryError, zipfile.BadZipFile:
         raise InputError(f"{shown}: {SELF_TEST_RESULT} cannot be read; ask for it to be packed again.") from None
 
 

@@ -82,7 +82,7 @@ def fill_encoder(encoder: nn.Module, name: str, *, shared: bool = True) -> None:
     if first in given:
         given[first] = given[first].float().sum(dim=1, keepdim=True) / (own[first].shape[1] if shared else 1)
     for key, values in own.items():
-        if key not in given or (key != first and any(map(int.__lt__, given[key].shape, values.shape))):
+        if key not in given or (key != first and any(map(int.__lt__, given[key].shape, values.shape, strict=False))):
             raise InputError(f"{name}: has no weights that fit the encoder's {key}; name a model of the same design.")
         values.copy_(given[key][tuple(map(slice, values.shape))])
 

@@ -44,7 +44,7 @@ class RandCutMixBatchd(RandBatchd):
             source = self.R.randint(count)
             sides = (self.R.uniform(0.35, 0.75, len(size)) * size).astype(int)
             corner = [self.R.randint(room + 1) for room in size - sides]
-            box = (slice(None), *map(slice, corner, corner + sides))
+            box = (slice(None), *map(slice, corner, corner + sides, strict=False))
             for key, values in mixed.items():
                 values[target][box] = data[key][source][box]
         return {**data, **mixed}

@@ -65,7 +65,7 @@ class Frame:
     places: np.ndarray
 
     @classmethod
-    def around(cls, grid: Grid, box: Box, *, size: tuple[int, int], slab_mm: float, exact: bool = False) -> "Frame":
+    def around(cls, grid: Grid, box: Box, *, size: tuple[int, int], slab_mm: float, exact: bool = False) -> Frame:
         """Thin slices are averaged into slabs of about ``slab_mm``, so that thin and thick series look alike.
 
         Thicker slices stay as they are, unless ``exact`` asks for slabs between them.
@@ -87,12 +87,12 @@ class Frame:
         return cls(box=box, size=size, weights=overlap / overlap.sum(axis=1, keepdims=True), places=places)
 
     @classmethod
-    def of_cubes(cls, grid: Grid, box: Box, *, mm: float) -> "Frame":
+    def of_cubes(cls, grid: Grid, box: Box, *, mm: float) -> Frame:
         """The box in cubic voxels of about ``mm``."""
         rows, columns = (max(round(grid.widths(axis)[box[axis]].sum() / mm), 1) for axis in (1, 2))
         return cls.around(grid, box, size=(rows, columns), slab_mm=mm, exact=True)
 
-    def lengthened(self, below: int, above: int) -> "Frame":
+    def lengthened(self, below: int, above: int) -> Frame:
         """With that many black slabs at each end."""
         return replace(self, weights=np.pad(self.weights, [(below, above), (0, 0)]), places=self.places + below)
 

@@ -9,15 +9,13 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
 
 import torch
 
-Item = TypeVar("Item")
 _MOST = 8  # More would mostly wait for Python's lock.
 
 
-def for_each(work: Callable[[Item], object], items: Iterable[Item]) -> None:
+def for_each[Item](work: Callable[[Item], object], items: Iterable[Item]) -> None:
     """Calls ``work`` on every item, in no fixed order, on as many threads as torch may use, without gradients."""
     items, threads = list(items), min(torch.get_num_threads(), _MOST)
     if threads == 1 or len(items) < 2:

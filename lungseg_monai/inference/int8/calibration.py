@@ -46,7 +46,7 @@ class Calibration:
             partial.write_text(json.dumps(fields, separators=(",", ":")) + "\n", encoding="ascii")
 
     @classmethod
-    def load(cls, path: Path) -> "Calibration | None":
+    def load(cls, path: Path) -> Calibration | None:
         """None if there is none that can be used, as the network can do without."""
         if not path.is_file():
             return None
@@ -55,7 +55,7 @@ class Calibration:
             ranges = [np.array(layer, dtype=np.float32) for layer in fields["ranges"]]
             if fields["format"] == FORMAT and all(_is_range(layer) for layer in ranges):
                 return cls(weights=fields["weights"], ranges=ranges)
-        except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        except OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError:
             pass
         logger.warning("%s is damaged, so the model runs without int8; make it again with `lungseg quantize`.", path)
         return None

@@ -27,7 +27,7 @@ class Layer:
     """
 
     kind: Literal["input", "conv", "add", "pool", "resize", "norm", "relu"]
-    inputs: list["Layer"] = field(default_factory=list)
+    inputs: list[Layer] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     weight: torch.Tensor = field(default_factory=lambda: torch.empty(0))
     gain: torch.Tensor = field(default_factory=lambda: torch.ones(1))
@@ -35,7 +35,7 @@ class Layer:
     rectified: bool = False
 
     @property
-    def sources(self) -> list["Layer"]:
+    def sources(self) -> list[Layer]:
         """The inputs whose values it takes. Of its second, a resize takes only the size."""
         return self.inputs[:1] if self.kind == "resize" else self.inputs
 
@@ -60,7 +60,7 @@ class Layer:
 class _SizeOf:
     layer: Layer
 
-    def __getitem__(self, axes: slice) -> "_SizeOf":
+    def __getitem__(self, axes: slice) -> _SizeOf:
         if axes != slice(2, None):
             raise Unsupported
         return self
@@ -80,26 +80,26 @@ class _Value:
     def shape(self) -> _SizeOf:
         return _SizeOf(self.layer)
 
-    def then(self, kind: Any, *others: Layer, inplace: bool = False, **fields: Any) -> "_Value":
+    def then(self, kind: Any, *others: Layer, inplace: bool = False, **fields: Any) -> _Value:
         value = _Value(Layer(kind, [self.layer, *others], **fields), self.made, self.ndim)
         if inplace:
             self.layer = value.layer
         return self if inplace else value
 
-    def __add__(self, other: "_Value") -> "_Value":
+    def __add__(self, other: _Value) -> _Value:
         return self.then("add", other.layer)
 
-    def __iadd__(self, other: "_Value") -> "_Value":
+    def __iadd__(self, other: _Value) -> _Value:
         return self.then("add", other.layer, inplace=True)
 
-    def __sub__(self, number: float) -> "_Value":
+    def __sub__(self, number: float) -> _Value:
         return self.then("norm", shift=torch.tensor([-float(number)]))
 
-    def __mul__(self, number: float) -> "_Value":
+    def __mul__(self, number: float) -> _Value:
         return self.then("norm", gain=torch.tensor([float(number)]))
 
     @classmethod
-    def __torch_function__(cls, function: Callable, _: Any, args: Sequence = (), kwargs: Any = None) -> "_Value":
+    def __torch_function__(cls, function: Callable, _: Any, args: Sequence = (), kwargs: Any = None) -> _Value:
         return _RULES[function](*args, **kwargs or {})
 
 

@@ -111,7 +111,7 @@ def _conv(graph: Graph, x: _Bytes, kernel: Kernel, stride: Sequence, padding: Se
     if kernel.weights.ndim == 5:
         x, kernel = _slices_as_channels(graph, x, kernel, stride[0], padding[0])
     strides, pads = list(stride[-2:]), [*padding[-2:]] * 2
-    sides = map(_count, x.shape[1:3], kernel.weights.shape[2:], strides, pads)
+    sides = map(_count, x.shape[1:3], kernel.weights.shape[2:], strides, pads, strict=False)
     shape = (x.shape[0], *sides, len(kernel.weights))
     if x.shape[3] % 2 and x.shape[2] % _GROUP == _GROUP % strides[1] == 0 and shape[2] * strides[1] == x.shape[2]:
         x = _reshaped(graph, x, (*x.shape[:2], x.shape[2] // _GROUP, x.shape[3] * _GROUP))

@@ -79,7 +79,7 @@ class Int8Trunk:
         self._lock = threading.Lock()
         self._kept: dict[tuple[int, ...], Any] = {}
 
-    def __deepcopy__(self, _: Any) -> "Int8Trunk":
+    def __deepcopy__(self, _: Any) -> Int8Trunk:
         return self
 
     def __call__(self, images: torch.Tensor) -> torch.Tensor:

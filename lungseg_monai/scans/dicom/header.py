@@ -103,7 +103,7 @@ def numbers(dataset: Dataset, keyword: str, count: int) -> np.ndarray | None:
     first = value[0] if isinstance(value, MultiValue) and value else value
     try:
         values = np.array(_words(text(dataset, keyword)) if isinstance(first, str) else value, dtype=float).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return values if values.size == count and np.isfinite(values).all() else None
 
