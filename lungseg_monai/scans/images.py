@@ -60,7 +60,7 @@ def _parts(image: Any) -> tuple[np.ndarray, np.ndarray | None, bool]:
     if hasattr(image, "detach"):
         affine = np.asarray(image.affine.cpu()) if hasattr(image, "affine") else None
         in_lps = affine is not None and affine.shape == (4, 4) and str(image.meta.get("space")) == "LPS"
-        return image.detach().cpu().numpy(), LPS_TO_RAS @ affine if in_lps else affine, False
+        return image.detach().cpu().numpy(), LPS_TO_RAS @ affine if in_lps and affine is not None else affine, False
     return np.asarray(image), None, False
 
 

@@ -56,7 +56,7 @@ def _is_framed(hu: np.ndarray, box: Box) -> bool:
     around = hu > _DARK_HU
     around[box] = False
     bars = [np.count_nonzero(around.mean(axis=axis) > 0.9) > 4 for axis in (0, 1)]
-    return _area(box) < 0.3 * hu.size or around.mean() > 0.04 or any(bars)
+    return bool(_area(box) < 0.3 * hu.size or around.mean() > 0.04 or any(bars))
 
 
 def without_frame(scan: Scan) -> Scan:

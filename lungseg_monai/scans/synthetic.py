@@ -185,7 +185,7 @@ def _lung_depth(plane: _Plane, cavity: np.ndarray, airway: np.ndarray) -> np.nda
     limits = [cavity, np.abs(plane.x) - middle, -_below_diaphragm(plane), -plane.oval(76, 0, 44, 27), -airway - 3]
     limits += [np.array(132 - plane.z, np.float32), *(-organ for organ in _mediastinum(plane))]
     # A soft minimum rounds the corners where two surfaces meet.
-    return -3 * np.log(sum(np.exp(-np.clip(limit, -60, 60) / 3) for limit in limits))
+    return np.asarray(-3 * np.log(sum(np.exp(-np.clip(limit, -60, 60) / 3) for limit in limits)))
 
 
 def _draw_lesions(plane: _Plane, lesions: list, lung: np.ndarray, lumps: np.ndarray, grain: np.ndarray) -> np.ndarray:

@@ -59,7 +59,7 @@ def frame_affine(name: object, first: Frame, step: np.ndarray) -> np.ndarray:
 def _check_gaps(name: object, offsets: np.ndarray, thicknesses: Sequence[float]) -> None:
     """Refuse a step with room for two or more slices of the spacing around it, unless the series often steps so."""
     steps = np.diff(offsets)
-    for index in np.flatnonzero(steps > 2.5 * steps.min()):
+    for index in np.flatnonzero(steps > 2.5 * steps.min()).tolist():
         step = steps[index]
         sides = (steps[max(0, index - 3) : index], steps[index + 1 : index + 4])
         usual = max(np.quantile(side, 0.5, method="lower") for side in sides if side.size)
