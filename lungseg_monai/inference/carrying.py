@@ -62,7 +62,7 @@ class _Flow:
         self.rows, self.columns = hu.shape[1:]
         room = [(0, 0), *((0, max(_LEAST_SIDE - side, 0)) for side in hu.shape[1:])]
         self.greys = np.pad([np.interp(plane, *_TONES).astype(np.uint8) for plane in hu], room, mode="edge")
-        self.pixels = np.dstack(np.indices(hu.shape[1:], np.float32)[::-1])
+        self.pixels = np.dstack(list(np.indices(hu.shape[1:], np.float32)[::-1]))
         self.finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         self.finder.setFinestScale(1)
         self.finder.setVariationalRefinementAlpha(40)

@@ -97,7 +97,7 @@ def planes(scan: Scan) -> list[Plane]:
 def stand_in(scan: Scan, plane: Plane) -> Dataset:
     """One slice of the source as a plain CT image, with its plane's geometry and nothing about the patient."""
     across, down, _ = steps(scan)
-    spacing = np.linalg.norm([down, across], axis=1)
+    spacing = [float(np.linalg.norm(step)) for step in (down, across)]
     image = Dataset()
     for keyword in _REQUIRED + _IDENTIFIERS:
         setattr(image, keyword, plane.header.get(keyword) if keyword in _IDENTIFIERS else None)

@@ -79,7 +79,7 @@ def _smooth(source: Slice, size: int) -> np.ndarray:
 def _like(support: Slice, query: Slice, random: np.random.Generator) -> tuple[tuple[int, ...], Masks]:
     """A random pixel of the support, and all that has about its grey; half the time, only on its side of the pleura."""
     seed = tuple(int(random.integers(length // 16, length - length // 16)) for length in support.image.shape)
-    size = random.choice([3, 5, 7])
+    size = int(random.choice([3, 5, 7]))
     greys = _smooth(support, size), _smooth(query, size)
     low, high = int(greys[0][seed]) + random.uniform(8, 55, 2) * [-1, 1]
     first, second = ((grey > low) & (grey < high) for grey in greys)

@@ -79,7 +79,7 @@ def _own_grid(file: File, frames: Sequence[Frame]) -> Grid:
     normal = frames[0].normal
     positions = np.array([frame.position for frame in frames])
     depths, indices = np.unique((positions @ normal).round(2), return_index=True)
-    first = frames[indices[0]]
+    first = frames[int(indices[0])]
     measures = group(first.header.dataset, first.index, "PixelMeasuresSequence")
     stated = abs(number(measures, "SpacingBetweenSlices", 0))
     count, step, offsets = 1, normal * (stated or first.thickness or 1), None

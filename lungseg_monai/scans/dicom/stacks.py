@@ -68,6 +68,6 @@ def _numbered_alike(stack: Sequence[Frame]) -> bool:
 
 def _steps_evenly(stack: Sequence[Frame]) -> bool:
     """Whether at least half of the steps from one place to the next are the same as the step before."""
-    places = np.unique((depths(stack) / SAME_PLACE_MM).round(), return_index=True)[1]
+    places = np.unique((depths(stack) / SAME_PLACE_MM).round(), return_index=True)[1].tolist()
     steps = np.diff([np.asarray(stack[index].position) for index in places], axis=0)
-    return len(steps) > 1 and np.mean(abs(np.diff(steps, axis=0)).max(axis=1) < 1.5 * ROUNDING_MM) >= 0.5
+    return len(steps) > 1 and float(np.mean(abs(np.diff(steps, axis=0)).max(axis=1) < 1.5 * ROUNDING_MM)) >= 0.5
