@@ -117,7 +117,6 @@ def write_chest(source: str, output: str) -> None:
         scan = read_scan(folder / "image.nii.gz")
         stored = scan.grid.to_stored(chest_label(folder, scan))
         label = _save(target / "labels" / f"{folder.name}.nii.gz", stored, scan.grid.affine)
-        _save(target / "lungs" / label.name, stored * (stored < _EFFUSION), scan.grid.affine)
         weight = _WEIGHTS.get(folder.name.partition("-")[0], 1.0)
         cases.append({"image": folder / "image.nii.gz", "label": label, "patient": folder.name, "weight": weight})
     write_listing(target, _sections(cases))
@@ -137,7 +136,7 @@ def _phantom(path: Path, target: Path, seed: int) -> Case | None:
 def write_lobes(source: str, output: str) -> None:
     """A made-up scan for each public set of lobes, and the two real scans that have lobes, for validation.
 
-    The training scans of ``chest`` are its unlabelled ones. `pose` learns from those and from the made-up scans.
+    `pose` learns from the scans of ``chest`` and from the made-up ones.
     """
     root, data = Path(source).resolve(), Path(output).resolve()
     target, chests = data / "lobes", json.loads((data / "chest" / "dataset.json").read_bytes())
@@ -153,12 +152,7 @@ def write_lobes(source: str, output: str) -> None:
         cases.append(
             {"image": path.with_name("image.nii.gz"), "label": path, "lungs": lungs, "patient": path.parent.name}
         )
-    unlabelled = [
-        {"image": case["image"], "lungs": data / "chest" / "lungs" / Path(case["label"]).name, "patient": patient}
-        for case in chests["training"]
-        if not (patient := case["patient"]).startswith("radiopaedia")  # their slices are too thick for fissures
-    ]
-    write_listing(target, _sections(cases) | {"unlabelled": unlabelled})
+    write_listing(target, _sections(cases))
 
 
 if __name__ == "__main__":
