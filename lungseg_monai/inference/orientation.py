@@ -12,6 +12,7 @@ from lungseg_monai.inference.sighting import Sighting
 _SURE = 0.8  # of head and back; with a true header, no other pose was seen to pass 0.65
 _SURE_OF_BACK = 0.9
 _SURE_OF_SIDES = 0.75
+_SURE_OF_SIDES_IN_PART = 0.9  # The bases alone can mislead, and a wrong turn would exchange the sides.
 _BALANCED = 0.45
 _DOUBTFUL = 0.05
 _THIN_MM = 60
@@ -24,12 +25,12 @@ def _either_side(seen: Sighting, pose: str) -> float:
     return seen.poses[pose] + seen.poses[mirrored(pose)]
 
 
-def _is_sure(seen: Sighting, pose: str) -> bool:
+def _is_sure(seen: Sighting, pose: str, of_sides: float = _SURE_OF_SIDES) -> bool:
     """The sides are not trusted if one holds far less air, as a white lung looks like the heart."""
     across = next(axis for axis in range(3) if pose[axis] in "LR")
     less, more = sorted(half.sum() for half in np.array_split(seen.air, 2, axis=across))
     either = _either_side(seen, pose)
-    return either > _SURE and seen.poses[pose] > _SURE_OF_SIDES * either and less > _BALANCED * more
+    return either > _SURE and seen.poses[pose] > of_sides * either and less > _BALANCED * more
 
 
 def likeliest_pose(scan: Scan, seen: Sighting) -> str:
@@ -73,7 +74,10 @@ def check_turn(scan: Scan, seen: Sighting, pose: str) -> None:
             f"{scan.name}: its axes are in another order than its header says, as when an array is saved transposed, "
             f"so its spacing cannot be trusted; {_CURE}"
         )
-    if not _is_sure(seen, pose):
+    along = next(axis for axis in range(3) if pose[axis] in "SI")
+    if not _is_sure(
+        seen, pose, _SURE_OF_SIDES if seen.is_whole(along, scan.hu.shape[along]) else _SURE_OF_SIDES_IN_PART
+    ):
         raise InputError(
             f"{scan.name}: its anatomy is turned or flipped against its header's orientation, and does not show for "
             f"certain which way it lies; {_CURE}"
