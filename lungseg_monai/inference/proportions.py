@@ -7,11 +7,12 @@ which is the width or 1.6 times the depth if that is more, 58 to 100. The height
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.grid import Grid
 from lungseg_monai.core.scan import Scan
-from lungseg_monai.inference.sighting import Sighting
+from lungseg_monai.inference.sighting import MAIN, Sighting
 
 _LENGTHS = (4.8, 4.3, 3.6)  # the lungs' height, depth and width in standard deviations
 
@@ -44,6 +45,9 @@ def check_proportions(scan: Scan, seen: Sighting) -> None:
     steps = np.array([scan.grid.widths(axis).mean() for axis in range(3)])
     height, depth, width = sizes = steps * [seen.spread(axis)[1] for axis in range(3)]
     limits, breadth = _limits(scan.grid), max(width, 1.6 * depth)
+    layers = seen.profile(0)
+    if ndimage.label(layers > 0.1 * layers.max())[1] > 1:  # What lies apart from the lungs is gas in the bowel.
+        height = sizes[0] = steps[0] * seen.spread(0, MAIN)[1]
     if scan.kind == "dicom" and limits is _ANY:  # A scanner's own spacing is surer than our measure of the lungs.
         return
     too_large = height > limits.highest or breadth > limits.broadest

@@ -16,7 +16,7 @@ _ENOUGH = (80, 120, 120)  # voxels along each axis; the network sees fewer
 _FAINT = 0.15  # a share of lung that is only noise
 _AERATED = 0.65  # -275 HU, in the lung window
 _TAPERED = 0.45  # the most that a scan's end holds of whole lungs, as a share of their widest layer
-_MAIN = 0.25  # a layer with less of the widest layer's lung may hold only gas in the bowel
+MAIN = 0.25  # a layer with less of the widest layer's lung may hold only gas in the bowel
 _FILLS = 0.15  # the lungs' standard deviation along an axis that they fill, as a share of its length
 
 
@@ -89,8 +89,8 @@ def look_at(hu: np.ndarray) -> Sighting:
     first = _look_into(hu, box)
     if not first.sees_lungs or min(hu.shape) == 1:
         return first
-    axis = min(range(3), key=lambda axis: first.spread(axis, _MAIN)[1] / np.ptp(first.edges[axis]))
-    (centre, deviation), size = first.spread(axis, _MAIN), hu.shape[axis]
+    axis = min(range(3), key=lambda axis: first.spread(axis, MAIN)[1] / np.ptp(first.edges[axis]))
+    (centre, deviation), size = first.spread(axis, MAIN), hu.shape[axis]
     if deviation > _FILLS * np.ptp(first.edges[axis]) or size < 20 or not first.is_whole(axis, size):
         return first
     reach = 2.5 * deviation + np.diff(first.edges[axis])[0]

@@ -151,7 +151,12 @@ class Frame:
     ) -> None:
         """As ``restore``, but on several threads, each of which hands its parts to ``take``."""
         restored = self._restorer(maps, where)
-        for_each(lambda number: (part := restored(number)) and take(*part), range(len(self.places)))
+
+        def hand_over(number: int) -> None:
+            if part := restored(number):
+                take(*part)
+
+        for_each(hand_over, range(len(self.places)))
 
     def _restorer(self, maps: torch.Tensor, where: ArrayLike | None) -> Callable[[int], Part | None]:
         slices, rows, columns = self.box
