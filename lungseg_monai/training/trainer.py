@@ -73,7 +73,7 @@ class SliceTrainer(SupervisedTrainer):
         classes: int,
         weak: Sequence[Callable] = (),
         strong: Sequence[Callable] = (),
-        pseudo_labels: PseudoLabels | None = None,
+        pseudo_labels: "PseudoLabels | None" = None,  # noqa: UP037  # `inspect.signature` would evaluate it
         minutes: float | None = None,
         average_decay: float | None = 0.995,
         clip_norm: float | None = 5.0,
