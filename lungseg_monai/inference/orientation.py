@@ -13,7 +13,7 @@ _SURE = 0.8  # of head and back; with a true header, no other pose was seen to p
 _SURE_OF_BACK = 0.9
 _SURE_OF_SIDES = 0.75
 _SURE_OF_SIDES_IN_PART = 0.9  # The bases alone can mislead, and a wrong turn would exchange the sides.
-_BALANCED = 0.45
+_BALANCED = 0.7  # The smaller lung seldom holds less air than this, unless a lobe is solid.
 _DOUBTFUL = 0.05
 _THIN_MM = 60
 _SAME_SPACING = 1.25
@@ -26,7 +26,7 @@ def _either_side(seen: Sighting, pose: str) -> float:
 
 
 def _is_sure(seen: Sighting, pose: str, of_sides: float = _SURE_OF_SIDES) -> bool:
-    """The sides are not trusted if one holds far less air, as a white lung looks like the heart."""
+    """The sides are not trusted if one holds far less air, as solid lung looks like the heart."""
     across = next(axis for axis in range(3) if pose[axis] in "LR")
     less, more = sorted(half.sum() for half in np.array_split(seen.air, 2, axis=across))
     either = _either_side(seen, pose)

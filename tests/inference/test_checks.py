@@ -1,5 +1,7 @@
 """Scans whose header, order or spacing contradicts their anatomy, and scans that only look odd."""
 
+from dataclasses import replace
+
 import nibabel
 import numpy as np
 import pytest
@@ -150,3 +152,9 @@ def test_few_shot_and_scoring_follow_the_turn(files):
         scores.append(np.count_nonzero(predicted * label))
     np.testing.assert_array_equal(*masks)
     assert masks[0].any() and scores[0] == scores[1] > 0
+
+
+def test_a_solid_lower_lobe_is_not_taken_for_a_heart_on_the_right(data):
+    scan = read_scan(data / "chests/lidc-9/image.nii.gz")
+    lobe = read_mask(data / "chests/lidc-9/lobes.nii.gz", scan) == 3
+    assert check_scan(replace(scan, hu=np.where(lobe, np.int16(30), scan.hu))).warnings == scan.warnings
