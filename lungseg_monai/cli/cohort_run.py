@@ -1,10 +1,8 @@
 """What the commands that work through many scans share: their options, the run, and the closing table."""
 
 import argparse
-import ctypes
 import gc
 import logging
-import platform
 import signal
 import sys
 from dataclasses import replace
@@ -14,13 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from lungseg_monai.cli.lean_import import import_monai, importing, start_loading_torch
 from lungseg_monai.cli.options import add_model, add_reading
+from lungseg_monai.core.memory import share_one_heap
 from lungseg_monai.core.text import format_table, printable
 
 if TYPE_CHECKING:
     from lungseg_monai.cohort.job import Job
     from lungseg_monai.cohort.outcome import Outcome
-
-_M_ARENA_MAX = -8
 
 
 def add_cohort_options(parser: argparse.ArgumentParser, *, bundle: str) -> None:
@@ -73,8 +70,7 @@ def take_over_process() -> None:
     # Reading, inference and writing each take the GIL back thousands of times, and would wait 5 ms for it.
     sys.setswitchinterval(0.0002)
     gc.set_threshold(20_000)  # Headers and reports are many small objects. Arrays go without the collector.
-    if platform.libc_ver()[0] == "glibc":  # With a heap each, no thread could use the memory that another has freed.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    share_one_heap()
 
 
 def run_job(job: Job, args: argparse.Namespace, columns: dict[str, str]) -> int:

@@ -1,21 +1,19 @@
 """Keeps the process from holding memory that it does not use."""
 
 import ctypes
-import math
-import mmap
-import sys
-from contextlib import suppress
+import platform
 
-import numpy as np
-
-
-def blank_mask(shape: tuple[int, ...]) -> np.ndarray:
-    """Zeros in uint8, of which only the rows that are written take memory. NumPy's own take it 2 MB at a time."""
-    return np.frombuffer(mmap.mmap(-1, math.prod(shape), access=mmap.ACCESS_COPY), np.uint8).reshape(shape)
+_IS_GLIBC = platform.libc_ver()[0] == "glibc"
+_M_ARENA_MAX = -8
 
 
 def release_memory() -> None:
     """glibc keeps what a stage has freed, some 200 MB, though the next stage's large arrays cannot use it."""
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Other C libraries have no such call.
-            ctypes.CDLL(None).malloc_trim(0)
+    if _IS_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def share_one_heap() -> None:
+    """With a heap each, no thread could use the memory that another has freed."""
+    if _IS_GLIBC:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

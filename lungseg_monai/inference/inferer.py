@@ -16,7 +16,18 @@ from lungseg_monai.transforms.threads import for_each
 logger = logging.getLogger(__name__)
 
 
-class SlabInferer(SliceInferer):
+class QuickInferer:
+    """What the inferers share: ``amp`` allows a lower precision, and ``forms`` keeps the network's quicker forms."""
+
+    amp: bool
+    forms: QuickForms
+
+    def int8(self, network: Any, device: torch.device) -> nn.Module | None:
+        """The network in int8, if a whole scan would run in that here."""
+        return self.forms.int8(network, device) if self.amp else None
+
+
+class SlabInferer(QuickInferer, SliceInferer):
     """Runs a 2D network on each slab of (batch, channels, slabs, rows, columns), and returns logits on the CPU.
 
     The batch is halved for as long as the GPU runs out of memory.
@@ -42,10 +53,6 @@ class SlabInferer(SliceInferer):
     ) -> None:
         super().__init__(spatial_dim=0, roi_size=roi_size, sw_batch_size=sw_batch_size, overlap=0, device="cpu")
         self.amp, self.mirror, self.forms = amp, mirror, QuickForms(calibration)
-
-    def int8(self, network: Any, device: torch.device) -> nn.Module | None:
-        """The network in int8, if a whole scan would run in that here."""
-        return self.forms.int8(network, device) if self.amp else None
 
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
         device, slabs = inputs.device, inputs.shape[2]
@@ -93,7 +100,7 @@ def _side_by_side(slabs: torch.Tensor, forward: Forward, batch: int) -> torch.Te
     return made["logits"][None]
 
 
-class VolumeInferer(SlidingWindowInferer):
+class VolumeInferer(QuickInferer, SlidingWindowInferer):
     """Runs a 3D network on windows of at most ``roi_size``, and returns logits on the CPU.
 
     A smaller volume is not padded to that size, so that a chest takes one window and a long scan several.
@@ -105,10 +112,6 @@ class VolumeInferer(SlidingWindowInferer):
     ) -> None:
         super().__init__(roi_size, overlap=overlap, mode="gaussian", sigma_scale=0.25, device="cpu")
         self.largest, self.amp, self.forms = roi_size, amp, QuickForms(calibration)
-
-    def int8(self, network: Any, device: torch.device) -> nn.Module | None:
-        """The network in int8, if a whole scan would run in that here."""
-        return self.forms.int8(network, device) if self.amp else None
 
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
         self.roi_size = [min(sizes) for sizes in zip(self.largest, inputs.shape[2:], strict=True)]

@@ -75,9 +75,8 @@ def check_turn(scan: Scan, seen: Sighting, pose: str) -> None:
             f"so its spacing cannot be trusted; {_CURE}"
         )
     along = next(axis for axis in range(3) if pose[axis] in "SI")
-    if not _is_sure(
-        seen, pose, _SURE_OF_SIDES if seen.is_whole(along, scan.hu.shape[along]) else _SURE_OF_SIDES_IN_PART
-    ):
+    of_sides = _SURE_OF_SIDES if seen.is_whole(along, scan.hu.shape[along]) else _SURE_OF_SIDES_IN_PART
+    if not _is_sure(seen, pose, of_sides):
         raise InputError(
             f"{scan.name}: its anatomy is turned or flipped against its header's orientation, and does not show for "
             f"certain which way it lies; {_CURE}"

@@ -25,13 +25,10 @@ def _gpu_works() -> bool:
     return True
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the device has instructions for it. Elsewhere it is emulated, and slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    # The public `get_capabilities` is not in the oldest torch that we run on.
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
 def autocast(device: torch.device, *, enabled: bool = True) -> torch.autocast:
-    return torch.autocast(device.type, dtype=torch.bfloat16, enabled=enabled and has_bfloat16(device))
+    """bfloat16 on devices that have instructions for it. Elsewhere it is emulated, and slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.autocast(device.type, dtype=torch.bfloat16, enabled=enabled and native)

@@ -43,13 +43,14 @@ def check_proportions(scan: Scan, seen: Sighting) -> None:
     if not (scan.grid.measured and seen.sees_lungs) or len(scan.hu) < 4:
         return
     steps = np.array([scan.grid.widths(axis).mean() for axis in range(3)])
-    height, depth, width = sizes = steps * [seen.spread(axis)[1] for axis in range(3)]
-    limits, breadth = _limits(scan.grid), max(width, 1.6 * depth)
-    layers = seen.profile(0)
-    if ndimage.label(layers > 0.1 * layers.max())[1] > 1:  # What lies apart from the lungs is gas in the bowel.
-        height = sizes[0] = steps[0] * seen.spread(0, MAIN)[1]
+    limits = _limits(scan.grid)
     if scan.kind == "dicom" and limits is _ANY:  # A scanner's own spacing is surer than our measure of the lungs.
         return
+    layers = seen.profile(0)
+    has_gas = ndimage.label(layers > 0.1 * layers.max())[1] > 1  # What lies apart from the lungs is in the bowel.
+    spreads = seen.spread(0, MAIN if has_gas else 0), seen.spread(1), seen.spread(2)
+    height, depth, width = sizes = steps * [deviation for _, deviation in spreads]
+    breadth = max(width, 1.6 * depth)
     too_large = height > limits.highest or breadth > limits.broadest
     misshapen = not limits.flattest < height / breadth < limits.tallest or breadth < limits.narrowest
     if too_large or (misshapen and seen.is_whole(0, len(scan.hu))):

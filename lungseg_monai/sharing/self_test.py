@@ -17,7 +17,7 @@ from lungseg_monai.bundle.archive import check_size
 from lungseg_monai.bundle.loaded import Bundle, infer, own_errors
 from lungseg_monai.bundle.manifest import SELF_TEST_RESULT, SELF_TEST_SCAN
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.inference.inferer import SlabInferer, VolumeInferer
+from lungseg_monai.inference.inferer import QuickInferer, SlabInferer
 from lungseg_monai.scans.read import read_scan
 from lungseg_monai.scans.synthetic import synthetic_chest
 
@@ -66,7 +66,7 @@ def write_self_test(root: Path) -> None:
 def runs_in_int8(bundle: Bundle) -> bool:
     """Whether the bundle runs whole scans in int8 here."""
     inferer, device = bundle.parts["inferer"], torch.device(bundle.parts["device"])
-    if not isinstance(inferer, SlabInferer | VolumeInferer):
+    if not isinstance(inferer, QuickInferer):
         return False
     with torch.no_grad():
         return inferer.int8(bundle.parts["network"].eval(), device) is not None

@@ -18,7 +18,7 @@ from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.scans.masks import IGNORED, read_mask
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.training.public_data import Case
+from lungseg_monai.training.public_data import Case, write_listing
 from lungseg_monai.transforms.acquisition import streaks
 from lungseg_monai.transforms.crop import CropSlabsd
 from lungseg_monai.transforms.opacity import draw_extent, opacify
@@ -98,7 +98,7 @@ def write_data_set(source: str, output: str) -> None:
         training += _shared(cases, group)
     validation = [case for case in before["validation"] if not case.get("cropped")]
     sections = {"training": training, "validation": validation + [_whole_scan(name, root, data) for name in VALIDATION]}
-    (folder / "dataset.json").write_text(json.dumps(sections, default=str, indent=1), encoding="utf-8")
+    write_listing(folder, sections)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """A network's probabilities become a mask on the scan's own grid."""
 
+import math
+import mmap
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +11,6 @@ import torch
 from monai.config import KeysCollection
 from monai.utils import convert_to_tensor
 
-from lungseg_monai.core.memory import blank_mask
 from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.transforms.frame import Index
 from lungseg_monai.transforms.load import CaseTransform
@@ -35,6 +36,11 @@ def decide(classes: np.ndarray, threshold: float, independent: bool = False) -> 
     return labels
 
 
+def _blank_mask(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros in uint8, of which only the rows that are written take memory. NumPy's own take it 2 MB at a time."""
+    return np.frombuffer(mmap.mmap(-1, math.prod(shape), access=mmap.ACCESS_COPY), np.uint8).reshape(shape)
+
+
 class _Restored(CaseTransform):
     """Turns probabilities in the ``frame`` into ``mask``: uint8 and upright.
 
@@ -50,7 +56,7 @@ class _Restored(CaseTransform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         scan, probabilities = data["scan"], convert_to_tensor(data[self.key]).cpu()
-        mask = blank_mask(scan.hu.shape)
+        mask = _blank_mask(scan.hu.shape)
         self.fill(mask, probabilities, data)
         return {**data, "softmax": probabilities, "mask": mask, self.key: scan.grid.to_stored(mask)[None]}
 

@@ -140,7 +140,7 @@ def test_a_shipped_bundle_packs_and_passes_in_low_precision_too(name, tmp_path, 
     assert len(files["models/model.onnx"]) < 1.1 * len(files["models/model.pt"]) + 500_000
     findings = []
     for native in (False, True):  # a CPU without the instructions emulates them
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda native=native: {"avx512_bf16": native})
         findings.append(dict(verify(tmp_path / "model.zip", device="cpu"))["self-test"])
     print(name, findings)
     assert all("passed" in finding for finding in findings)
