@@ -48,8 +48,8 @@ class TeacherLabels(PseudoLabels):
     """Weak-to-strong consistency: a teacher labels the weak view of ``count`` slices, and the student sees the strong.
 
     Args:
-        teacher: a trained network, or several, whose logits are averaged. Without one, the teacher is the running
-            average of the student (a mean teacher).
+        teacher: a trained network, or several, which take turns: the student learns their mean, at the cost of one.
+            Without one, the teacher is the running average of the student (a mean teacher).
         temperature: under 1, it sharpens the teacher's labels.
     """
 
@@ -69,8 +69,9 @@ class TeacherLabels(PseudoLabels):
         if trainer.state.progress < self.start:
             return batch
         drawn = trainer.prepare(_batch([self.dataset[self.dataset.draw(random)] for _ in range(self.count)]))
-        teachers = [teacher.to(trainer.state.device).eval() for teacher in self.teachers] or [trainer.average]
-        logits = torch.stack([trainer.predict(teacher, drawn["image"]) for teacher in teachers]).mean(dim=0)
+        teachers = self.teachers or [trainer.average]
+        teacher = teachers[trainer.state.iteration % len(teachers)].to(trainer.state.device).eval()
+        logits = trainer.predict(teacher, drawn["image"])
         drawn["label"] = targets.predicted_label(logits, self.temperature)
         return _join(batch, drawn)
 

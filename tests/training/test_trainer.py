@@ -219,7 +219,7 @@ def test_a_network_that_refers_to_other_settings_gives_a_bundle_that_loads(setti
     assert (saved["widths"], saved["decoder"][:2]) == ([8, 8, 16], [8, 2])
 
 
-def test_convnext_teachers_label_by_the_mean_of_their_logits(settings, tmp_path):
+def test_convnext_teachers_label_in_turn(settings, tmp_path):
     network = {"_target_": "lungseg_monai.networks.ConvNeXtUNet", "widths": [8, 8, 8], "blocks": [1, 1, 1]}
     plain = {name: value for name, value in settings.items() if not name.startswith("network_def")}
     teachers = []
@@ -228,7 +228,9 @@ def test_convnext_teachers_label_by_the_mean_of_their_logits(settings, tmp_path)
         teachers.append(open_bundle(tmp_path / str(seed)).parts["network"])
     trainer = trainer_of(settings, tmp_path / "student", amp=False)
     labels = TeacherLabels(trainer.pseudo_labels.dataset, count=2, start=0, teacher=teachers, temperature=1)
-    batch = labels.extend(trainer.prepare(next(iter(trainer.data_loader))), trainer, np.random.default_rng(0))
-    first, second = (teacher(batch["image"][-2:]) for teacher in teachers)
-    assert not torch.allclose(first, second, atol=0.01)
-    assert torch.allclose(batch["label"][-2:, :2], ((first + second) / 2).softmax(dim=1)[:, 1:], atol=1e-4)
+    for step in range(3):
+        trainer.state.iteration = step
+        batch = labels.extend(trainer.prepare(next(iter(trainer.data_loader))), trainer, np.random.default_rng(0))
+        found = [teacher(batch["image"][-2:]) for teacher in teachers]
+        assert not torch.allclose(*found, atol=0.01)
+        assert torch.allclose(batch["label"][-2:, :2], found[step % 2].softmax(dim=1)[:, 1:], atol=1e-4)
