@@ -18,7 +18,7 @@ from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.scans.masks import IGNORED, read_mask
 from lungseg_monai.scans.read import read_scan
-from lungseg_monai.training.public_data import Case, write_listing
+from lungseg_monai.training.public_data import Case, by_patient, write_listing
 from lungseg_monai.transforms.acquisition import streaks
 from lungseg_monai.transforms.crop import CropSlabsd
 from lungseg_monai.transforms.opacity import draw_extent, opacify
@@ -26,6 +26,7 @@ from lungseg_monai.transforms.painting import spread, widened
 
 TRAINING = [*(f"coronacases-{number}" for number in (1, 3, 4, 5, 6, 7, 8, 10)), "lidc-3", "lidc-7"]
 VALIDATION = ["coronacases-2", "coronacases-9"]
+_TUMOURS = [f"plethora-{number}" for number in (8, 16, 24, 28)]
 _SHARES = {"medseg": 0.42, "unlabelled": 0.04, "radiopaedia": 0.05, "lctsc": 0.09, "whole": 0.2, "painted": 0.2}
 _SLICES_A_SCAN = 240
 _PIXEL_MM = 1.05
@@ -85,6 +86,13 @@ def _shared(cases: list[Case], group: str) -> list[Case]:
     return [case | {"weight": _SHARES[group] / len(cases)} for case in cases]
 
 
+def _unlabelled(training: list[Case], crops: list[Case], root: Path) -> list[Case]:
+    """What teachers label for a student: the training images again, and those that have no label."""
+    tumours = [{"image": root / "chests" / name / "image.nii.gz", "patient": name} for name in _TUMOURS]
+    cases = training + by_patient(crops, 0.5) + by_patient(tumours, 0.08)
+    return [{key: value for key, value in case.items() if key not in ("label", "label_map")} for case in cases]
+
+
 def write_data_set(source: str, output: str) -> None:
     root, data = Path(source).resolve(), Path(output).resolve()
     folder, random = data / "infection_severe", np.random.RandomState(0)
@@ -98,7 +106,7 @@ def write_data_set(source: str, output: str) -> None:
         training += _shared(cases, group)
     validation = [case for case in before["validation"] if not case.get("cropped")]
     sections = {"training": training, "validation": validation + [_whole_scan(name, root, data) for name in VALIDATION]}
-    write_listing(folder, sections)
+    write_listing(folder, sections | {"unlabelled": _unlabelled(training, before["unlabelled"], root)})
 
 
 if __name__ == "__main__":

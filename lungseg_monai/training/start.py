@@ -15,7 +15,8 @@ def start_from(network: nn.Module, weights: str | None) -> nn.Module:
     """Fills a network with ``weights``, which is one of:
 
     - nothing, for random weights;
-    - a ``.pt`` file of the same network, which may have had another number of classes, or one input channel;
+    - a ``.pt`` file of the same network, which may have had another number of classes, one input channel, or more
+      blocks in its encoder's stages;
     - an ImageNet model for ``network.encoder``: its name on huggingface.co, or a folder with its ``model.safetensors``.
     """
     if str(weights).startswith(UNKNOWN_ROOT):
@@ -54,7 +55,10 @@ def _fill_network(network: nn.Module, path: str) -> bool:
     """Returns whether the last layer fitted too."""
     given, own = read_tensors(path), network.state_dict()
     unfit = InputError(f"{path}: does not fit this network; set `initial_weights` to null to start from nothing.")
-    if given.keys() != own.keys() or sum(given[name].shape != own[name].shape for name in own) > 3:
+    spare = given.keys() - own.keys()
+    if own.keys() - given.keys() or not all(name.startswith("encoder.layer") for name in spare):
+        raise unfit
+    if sum(given[name].shape != own[name].shape for name in own) > 3:
         raise unfit
     same_classes = True
     for name, values in own.items():

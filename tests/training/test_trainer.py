@@ -12,11 +12,13 @@ from lungseg_monai.bundle.loaded import open_bundle
 from lungseg_monai.bundle.locate import SHIPPED
 from lungseg_monai.bundle.workflow import run_config
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.networks.resnet_unet import ResNetUNet
 from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.training import targets
 from lungseg_monai.training.dbf_loss import TverskyFocalLoss
 from lungseg_monai.training.losses import ForegroundLoss
 from lungseg_monai.training.pseudo_labels import TeacherLabels
+from lungseg_monai.training.start import start_from
 from lungseg_monai.transforms.warp import RandWarpBatchd
 from tests.data_sets import TINY, TORCHRUN, write_data_set
 
@@ -217,6 +219,15 @@ def test_a_network_that_refers_to_other_settings_gives_a_bundle_that_loads(setti
     assert open_bundle(tmp_path).parts["network"].head.in_channels == 10
     saved = json.loads((tmp_path / "configs/inference.json").read_text())["network_def"]
     assert (saved["widths"], saved["decoder"][:2]) == ([8, 8, 16], [8, 2])
+
+
+def test_a_shallower_network_starts_from_the_first_blocks_of_a_deeper_one():
+    weights = SHIPPED / "infection/models/model.pt"
+    given, network = torch.load(weights), start_from(ResNetUNet(blocks=[1, 1, 2]), str(weights))
+    assert len(network.state_dict()) < len(given)
+    assert all(torch.equal(values, given[name].to(values)) for name, values in network.state_dict().items())
+    with pytest.raises(InputError, match="does not fit"):
+        start_from(ResNetUNet(blocks=[1, 1, 9]), str(weights))
 
 
 def test_convnext_teachers_label_in_turn(settings, tmp_path):
