@@ -31,8 +31,8 @@ _OURS = {
     "training": """
         DrawOverlays DrawSampler EpisodeEvaluator EpisodeLoss EpisodeSlices EpisodeTrainer Episodes ExportBundle
         ForegroundLoss Muon PoseEvaluator ProgressiveLabels Resume ScanDataset SliceEvaluator SliceTrainer
-        TeacherLabels TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes VolumeLoss join leave rank
-        start_few_shot start_from
+        TeacherLabels TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes VolumeLoss as_begun join leave
+        rank start_few_shot start_from
     """,
     "transforms": """
         AddEnhancedCopyd CleanChestd CleanLungsd CropCubed CropSlabsd CropVolumed FillSolidLungd LoadLabeld
@@ -91,6 +91,7 @@ FIXED_SETTINGS: Fixed = {
     "weights": [_OWN_WEIGHTS],
 }
 
+_CHECKPOINT = "$str(@output_dir) + '/checkpoint.pt'"
 _LUNGS = ["@lungs_bundle", "lungs", None]
 
 FIXED_ARGUMENTS: dict[str, Fixed] = {
@@ -104,7 +105,7 @@ FIXED_ARGUMENTS: dict[str, Fixed] = {
         "shipped": [None, re.compile(r"\w+")],
     },
     "LoadSupportsd": {"supports": ["@supports", None]},
-    "Resume": {"path": ["$str(@output_dir) + '/checkpoint.pt'"]},
+    "Resume": {"path": [_CHECKPOINT]},
     "SaveAnatomy": {"output_dir": ["@output_dir"], "bundle_root": ["@bundle_root"]},
     "SaveFewShot": {"output_dir": ["@output_dir"]},
     "SaveMask": {"output_dir": ["@output_dir"], "name": ["mask", re.compile(r"\w+")]},
@@ -116,6 +117,7 @@ FIXED_ARGUMENTS: dict[str, Fixed] = {
     "SupportReader": {"lungs_bundle": _LUNGS},
     "TensorBoardStatsHandler": {"summary_writer": ["@writer"], "log_dir": [None]},
     "VolumeInferer": {"calibration": [OWN_CALIBRATION, None]},
+    "as_begun": {"checkpoint": [_CHECKPOINT]},
     "cases_in": {"inputs": ["@dataset_dir"]},
     "list_entries": {"dataset_dir": ["@dataset_dir"]},
     "load_datalist": {"dataset_dir": ["@dataset_dir"], "_mode_": [None, "callable"]},

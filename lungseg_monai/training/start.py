@@ -1,13 +1,31 @@
 """The weights that training starts from."""
 
+import re
+from collections import Counter
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 from torch import nn
 
+from lungseg_monai.bundle.model import InferenceConfig
 from lungseg_monai.bundle.weights import UNKNOWN_ROOT, lacking_weights, read_tensors
 from lungseg_monai.core.errors import InputError, exits_in_one_line
+
+_BLOCK = re.compile(r"encoder\.layer(\d)\.(\d+)\.")
+
+
+@exits_in_one_line()
+def as_begun(model: InferenceConfig, checkpoint: str) -> InferenceConfig:
+    """The model, with as many blocks as an unfinished run began with. An earlier release's may have had more."""
+    if Path(checkpoint).is_file():
+        found = {
+            block.groups() for name in read_tensors(checkpoint).get("network", ()) if (block := _BLOCK.match(name))
+        }
+        blocks = [count for _, count in sorted(Counter(stage for stage, _ in found).items())]
+        if len(blocks) == len(model.config["network_def"].get("blocks", ())) > 0:
+            model.config["network_def"]["blocks"] = blocks
+    return model
 
 
 @exits_in_one_line()
@@ -15,8 +33,8 @@ def start_from(network: nn.Module, weights: str | None) -> nn.Module:
     """Fills a network with ``weights``, which is one of:
 
     - nothing, for random weights;
-    - a ``.pt`` file of the same network, which may have had another number of classes, one input channel, or more
-      blocks in its encoder's stages;
+    - a ``.pt`` file of the same network, which may have had another number of classes, one input channel, or
+      another number of blocks in its encoder's stages;
     - an ImageNet model for ``network.encoder``: its name on huggingface.co, or a folder with its ``model.safetensors``.
     """
     if str(weights).startswith(UNKNOWN_ROOT):
@@ -55,15 +73,17 @@ def _fill_network(network: nn.Module, path: str) -> bool:
     """Returns whether the last layer fitted too."""
     given, own = read_tensors(path), network.state_dict()
     unfit = InputError(f"{path}: does not fit this network; set `initial_weights` to null to start from nothing.")
-    spare = given.keys() - own.keys()
-    if own.keys() - given.keys() or not all(name.startswith("encoder.layer") for name in spare):
+    shared = given.keys() & own.keys()
+    if not all(map(_BLOCK.match, given.keys() ^ own.keys())):
         raise unfit
-    if sum(given[name].shape != own[name].shape for name in own) > 3:
+    if sum(given[name].shape != own[name].shape for name in shared) > 3:
         raise unfit
     same_classes = True
     for name, values in own.items():
-        old = given[name]
-        if old.shape == values.shape:
+        if (old := given.get(name)) is None:
+            if name.endswith("bn2.weight"):  # a further block starts by adding nothing
+                values.zero_()
+        elif old.shape == values.shape:
             values.copy_(old)
         elif old.shape[1:] == values.shape[1:]:  # every new class starts as the mean of the old ones
             values[0], values[1:] = old[0], old[1:].mean(dim=0)

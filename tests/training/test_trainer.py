@@ -227,7 +227,22 @@ def test_a_shallower_network_starts_from_the_first_blocks_of_a_deeper_one():
     assert len(network.state_dict()) < len(given)
     assert all(torch.equal(values, given[name].to(values)) for name, values in network.state_dict().items())
     with pytest.raises(InputError, match="does not fit"):
-        start_from(ResNetUNet(blocks=[1, 1, 9]), str(weights))
+        start_from(ResNetUNet(widths=[64, 128, 256, 8], blocks=[1] * 4, decoder=[96, 48, 24, 8]), str(weights))
+
+
+def test_a_deeper_network_starts_with_the_results_of_a_shallower_one():
+    shipped, image = open_bundle(BUNDLE).parts["network"].eval(), torch.rand(1, 1, 32, 32)
+    deeper = start_from(ResNetUNet(blocks=[4, 5, 7]), str(BUNDLE / "models/model.pt")).eval()
+    assert torch.allclose(deeper(image), shipped(image), atol=1e-4)
+
+
+def test_a_run_that_began_with_the_deeper_network_of_an_earlier_release_ends_with_it(settings, tmp_path):
+    earlier = settings | {"network_def#blocks": [2, 1, 3]}
+    whole = train(earlier, tmp_path / "whole")
+    killed(earlier, tmp_path / "broken")
+    del earlier["network_def#blocks"]
+    assert same(whole, train(earlier, tmp_path / "broken"))
+    assert len(open_bundle(tmp_path / "broken").parts["network"].encoder.layer3) == 3
 
 
 def test_convnext_teachers_label_in_turn(settings, tmp_path):
