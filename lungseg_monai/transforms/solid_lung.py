@@ -14,16 +14,17 @@ from lungseg_monai.transforms.load import CaseTransform
 _STEP_MM = 3
 _SOLID_HU, _OPAQUE_HU = -250, -450
 _THICKER_THAN_VESSELS_MM = 15
+_LEAST_ENCLOSED_ML, _ENCLOSED = 5, 0.7  # the second is the share of a mass's surroundings that is lung
 
 
 class FillSolidLungd(CaseTransform):
-    """Makes consolidation certain wherever ``lungs`` holds a large mass without air, such as a whole lobe.
+    """Makes consolidation certain wherever ``lungs`` holds a mass without air, such as a lobe or a tumour.
 
     It changes probabilities in the ``frame``. It does nothing to a single slice, or for a model of other classes.
 
     Args:
         labels: the model's classes. The mass becomes ``consolidation``, or else ``infection``.
-        least_ml: smaller masses are left to the network, as the hilum's vessels can look like one.
+        least_ml: a smaller mass counts only if lung lies around it, as a mask may take in some hilum or diaphragm.
     """
 
     def __init__(self, keys: KeysCollection = "pred", *, labels: Mapping[str, str], least_ml: float = 40) -> None:
@@ -38,14 +39,19 @@ class FillSolidLungd(CaseTransform):
         widths = np.array([scan.grid.widths(axis)[box[axis]].mean() for axis in range(3)])
         steps = np.maximum(np.round(_STEP_MM / widths), 1).astype(int)
         coarse = tuple(slice(part.start + step // 2, part.stop, step) for part, step in zip(box, steps, strict=True))
-        solid = (scan.hu[coarse] > _SOLID_HU) & (case["lungs"][coarse] > 0)
+        lungs = case["lungs"][coarse] > 0
+        solid = (scan.hu[coarse] > _SOLID_HU) & lungs
         ml, size = (widths * steps).prod() / 1000, np.round(_THICKER_THAN_VESSELS_MM / (widths * steps)).astype(int) | 1
         thick = ndimage.uniform_filter(solid.astype(np.float32), size) > 0.8
         if not thick.any():
             return thick
         parts, _ = ndimage.label(ndimage.maximum_filter(thick, size) & solid)
-        large = (np.bincount(parts.ravel()) * ml >= self.least_ml)[parts] & (parts > 0)
-        return ndimage.binary_dilation(large, iterations=3, mask=case["lungs"][coarse] > 0)
+        volumes = np.bincount(parts.ravel()) * ml
+        kept = volumes >= self.least_ml
+        for part in np.flatnonzero((volumes >= _LEAST_ENCLOSED_ML) & ~kept):
+            mass = parts == part
+            kept[part] = lungs[ndimage.binary_dilation(mass, iterations=2) & ~mass].mean() >= _ENCLOSED
+        return ndimage.binary_dilation(kept[parts] & (parts > 0), iterations=3, mask=lungs)
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         pred = data[self.key]

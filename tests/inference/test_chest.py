@@ -59,6 +59,15 @@ def test_an_opaque_lobe_or_lung_is_found(clear, segment, ill):
     assert opaque[region].mean() > 0.75 and opaque[(lobes > 0) & ~region].mean() < 0.03
 
 
+def test_a_tumour_counts_as_an_opacity(clear, segment):
+    scan, lobes = clear
+    middle = np.array(ndimage.center_of_mass(lobes == 3))
+    offsets = np.moveaxis(np.indices(lobes.shape, np.float32), 0, -1) - middle
+    tumour = np.linalg.norm(offsets * (3.75, 1.1, 1.1), axis=-1) < 14
+    result = segment(replace(scan, hu=np.where(tumour, 50, scan.hu).astype(np.int16)))
+    assert dice(result.infection == 2, tumour) > 0.7
+
+
 def test_two_lungs_with_hardly_any_air_are_measured_and_not_refused(clear, segment):
     scan, lobes = clear
     dense = np.where(ndimage.binary_dilation(lobes > 0), np.maximum(scan.hu, 0.3 * scan.hu), scan.hu)
