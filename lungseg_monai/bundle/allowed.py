@@ -31,8 +31,8 @@ _OURS = {
     "training": """
         DrawOverlays DrawSampler EpisodeEvaluator EpisodeLoss EpisodeSlices EpisodeTrainer Episodes ExportBundle
         ForegroundLoss Muon PoseEvaluator ProgressiveLabels Resume ScanDataset SliceEvaluator SliceTrainer
-        TeacherLabels TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes VolumeLoss as_begun join leave
-        rank start_few_shot start_from
+        TeacherLabels TverskyFocalLoss UnlabelledEpisodes ValidationEpisodes VolumeLoss join leave rank
+        start_few_shot start_from
     """,
     "transforms": """
         AddEnhancedCopyd CleanChestd CleanLungsd CropCubed CropSlabsd CropVolumed FillSolidLungd LoadLabeld
@@ -102,6 +102,7 @@ FIXED_ARGUMENTS: dict[str, Fixed] = {
     "InferenceConfig": {
         "bundle_root": ["@bundle_root"],
         "metadata": ["@_meta_"],
+        "checkpoint": [None, _CHECKPOINT],
         "shipped": [None, re.compile(r"\w+")],
     },
     "LoadSupportsd": {"supports": ["@supports", None]},
@@ -117,7 +118,6 @@ FIXED_ARGUMENTS: dict[str, Fixed] = {
     "SupportReader": {"lungs_bundle": _LUNGS},
     "TensorBoardStatsHandler": {"summary_writer": ["@writer"], "log_dir": [None]},
     "VolumeInferer": {"calibration": [OWN_CALIBRATION, None]},
-    "as_begun": {"checkpoint": [_CHECKPOINT]},
     "cases_in": {"inputs": ["@dataset_dir"]},
     "list_entries": {"dataset_dir": ["@dataset_dir"]},
     "load_datalist": {"dataset_dir": ["@dataset_dir"], "_mode_": [None, "callable"]},

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from torch import nn
 from lungseg_monai.bundle.formats import read_config
 from lungseg_monai.bundle.loaded import literal, merged
 from lungseg_monai.bundle.locate import SHIPPED
-from lungseg_monai.bundle.weights import UNKNOWN_ROOT
+from lungseg_monai.bundle.weights import RESNET_BLOCK, UNKNOWN_ROOT, read_tensors
 from lungseg_monai.bundle.workflow import Launch, has_metadata
 from lungseg_monai.core.errors import InputError, exits_in_one_line
 
@@ -28,10 +29,14 @@ class InferenceConfig:
 
     Args:
         shipped: the name of a shipped bundle, which serves if no metadata was read either.
+        checkpoint: if this file exists, the network gets as many blocks as that run began with. An earlier release's
+            had more.
     """
 
     @exits_in_one_line()
-    def __init__(self, bundle_root: str, metadata: Mapping[str, Any], shipped: str | None = None) -> None:
+    def __init__(
+        self, bundle_root: str, metadata: Mapping[str, Any], shipped: str | None = None, checkpoint: str | None = None
+    ) -> None:
         self.bundle_root = bundle_root
         if bundle_root != UNKNOWN_ROOT:
             found = [Path(bundle_root)]
@@ -47,6 +52,14 @@ class InferenceConfig:
                 "to the bundle's folder, or give monai.bundle.load workflow_type='inference'."
             )
         self.config = configs[0]
+        if checkpoint and Path(checkpoint).is_file():
+            self._keep_depth(read_tensors(checkpoint).get("network", {}))
+
+    def _keep_depth(self, weights: Mapping[str, Any]) -> None:
+        found = {block.groups() for block in map(RESNET_BLOCK.match, weights) if block}
+        blocks = [count for _, count in sorted(Counter(stage for stage, _ in found).items())]
+        if len(blocks) == len(self.config["network_def"].get("blocks", ())) > 0:
+            self.config["network_def"]["blocks"] = blocks
 
     def parser(self) -> ConfigParser:
         parser = merged([self.config])

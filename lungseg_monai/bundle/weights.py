@@ -1,6 +1,7 @@
 """Weights files, read as tensors only."""
 
 import math
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from lungseg_monai.core.errors import InputError, exits_in_one_line
 
 UNKNOWN_ROOT = "<bundle_root>"
 """Stands for a bundle's folder where nothing has said which it is."""
+RESNET_BLOCK = re.compile(r"encoder\.layer(\d)\.(\d+)\.")
+"""The start of a weight's name in a ResNet encoder, with the numbers of its stage and its block."""
 
 
 def read_tensors(path: str | Path) -> dict[str, Any]:

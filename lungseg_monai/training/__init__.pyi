@@ -18,7 +18,6 @@ from .pseudo_labels import TeacherLabels as TeacherLabels
 from .ranks import join as join
 from .ranks import leave as leave
 from .ranks import rank as rank
-from .start import as_begun as as_begun
 from .start import start_few_shot as start_few_shot
 from .start import start_from as start_from
 from .trainer import EpisodeTrainer as EpisodeTrainer

@@ -1,31 +1,13 @@
 """The weights that training starts from."""
 
-import re
-from collections import Counter
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from lungseg_monai.bundle.model import InferenceConfig
-from lungseg_monai.bundle.weights import UNKNOWN_ROOT, lacking_weights, read_tensors
+from lungseg_monai.bundle.weights import RESNET_BLOCK, UNKNOWN_ROOT, lacking_weights, read_tensors
 from lungseg_monai.core.errors import InputError, exits_in_one_line
-
-_BLOCK = re.compile(r"encoder\.layer(\d)\.(\d+)\.")
-
-
-@exits_in_one_line()
-def as_begun(model: InferenceConfig, checkpoint: str) -> InferenceConfig:
-    """The model, with as many blocks as an unfinished run began with. An earlier release's may have had more."""
-    if Path(checkpoint).is_file():
-        found = {
-            block.groups() for name in read_tensors(checkpoint).get("network", ()) if (block := _BLOCK.match(name))
-        }
-        blocks = [count for _, count in sorted(Counter(stage for stage, _ in found).items())]
-        if len(blocks) == len(model.config["network_def"].get("blocks", ())) > 0:
-            model.config["network_def"]["blocks"] = blocks
-    return model
 
 
 @exits_in_one_line()
@@ -74,7 +56,7 @@ def _fill_network(network: nn.Module, path: str) -> bool:
     given, own = read_tensors(path), network.state_dict()
     unfit = InputError(f"{path}: does not fit this network; set `initial_weights` to null to start from nothing.")
     shared = given.keys() & own.keys()
-    if not all(map(_BLOCK.match, given.keys() ^ own.keys())):
+    if not all(map(RESNET_BLOCK.match, given.keys() ^ own.keys())):
         raise unfit
     if sum(given[name].shape != own[name].shape for name in shared) > 3:
         raise unfit
