@@ -1,6 +1,7 @@
 """Progress on standard error: a line as each case ends and, on a terminal, a bar."""
 
 import sys
+import threading
 
 from tqdm import tqdm
 
@@ -8,12 +9,19 @@ from lungseg_monai.cohort.outcome import Outcome
 from lungseg_monai.core.text import printable
 
 
+class _Bar(tqdm):
+    """tqdm's own lock is shared between processes, and starts another Python to look after it."""
+
+
+_Bar.set_lock(threading.RLock())
+
+
 class Progress:
     """Failures and notes about the user's files are shown even if ``shown`` is false."""
 
     def __init__(self, total: int, *, shown: bool) -> None:
         self._total, self._ended, self._shown = total, 0, shown
-        self._bar = tqdm(total=total, unit="case", leave=False, disable=None if shown and total else True)
+        self._bar = _Bar(total=total, unit="case", leave=False, disable=None if shown and total else True)
 
     def doing(self, what: str) -> None:
         self._bar.set_description(printable(what))
@@ -30,7 +38,7 @@ class Progress:
 
     def say(self, *lines: str) -> None:
         for line in lines:
-            self._bar.write(printable(line), file=sys.stderr)
+            self._bar.write(f"{printable(line)}\n", file=sys.stderr, end="")  # One write, so that it stays one line.
 
     def close(self) -> None:
         self._bar.close()

@@ -78,7 +78,7 @@ def test_a_rerun_needs_no_torch_and_a_bad_file_gets_one_line(demo):
 
     process, imported = lungseg("segment", "demo/synthetic-chest.nii.gz", "-o", "demo", cwd=folder)
     assert process.returncode == 0 and "skipped" in process.stdout
-    assert "nibabel" in imported and "torch" not in imported
+    assert "nibabel" in imported and not imported & {"torch", "multiprocessing.resource_tracker"}
 
     process, _ = lungseg("segment", "demo/synthetic-chest.nii.gz", "bad.nii", "-o", "demo", cwd=folder)
     [line] = process.stderr
