@@ -3,8 +3,8 @@
     python -m lungseg_monai.training.public_data ../shared/data data
 
 It writes ``protocol`` (the papers' labelled and unlabelled slices), ``protocol_clear``, which adds lungs without
-COVID-19, ``lungs``, ``infection``, and ``infection_all``, which also trains on the MedSeg validation patients. None
-lists a test slice, and no patient is in both the training and the validation part of one.
+COVID-19, ``lungs`` and ``infection``. ``protocol_all`` and ``infection_all`` also train on the MedSeg validation
+patients. None lists a test slice, and no patient is in both the training and the validation part of one.
 """
 
 import csv
@@ -136,10 +136,14 @@ def write_data_sets(source: str, output: str) -> None:
     )
     for name, groups in (("protocol", [(medseg, 1.0)]), ("protocol_clear", [(medseg, 0.75), (clear, 0.25)])):
         write_listing(data / name, _mix(*groups) | {"unlabelled": by_patient(crops)})
+    not_medseg = VALIDATION - MEDSEG_VALIDATION
+    listing = _mix((medseg, 0.82), (clear, 0.18), held_out=not_medseg) | {"unlabelled": by_patient(crops)}
+    listing["validation"] += _mix((coronacases, 1), (covid, 1))["validation"]
+    write_listing(data / "protocol_all", listing)
 
     unlabelled = by_patient([crop for crop in crops if crop["patient"] not in VALIDATION and "window" not in crop])
     shares = (medseg + _medseg(root / "medseg", ""), 0.5), (coronacases, 0.29), (covid, 0.08), (clear, 0.13)
-    for name, held_out in (("infection", VALIDATION), ("infection_all", VALIDATION - MEDSEG_VALIDATION)):
+    for name, held_out in (("infection", VALIDATION), ("infection_all", not_medseg)):
         write_listing(data / name, _mix(*shares, held_out=held_out) | {"unlabelled": unlabelled})
 
     shares = (medseg, 0.3), (coronacases, 0.2), (covid, 0.13), (clear, 0.37)
