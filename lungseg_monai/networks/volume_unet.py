@@ -131,13 +131,21 @@ class LobesNet(_AnySize):
         super().__init__()
         self.unet = VolumeUNet(3, 5, **unet)  # type: ignore[arg-type]
 
-    def logits(self, image: torch.Tensor) -> torch.Tensor:
-        ct, right, left = image[:, :1], image[:, 1:2], image[:, 2:]
+    def _inputs(self, ct: torch.Tensor, right: torch.Tensor, left: torch.Tensor) -> torch.Tensor:
         lungs = (right + left).clamp(max=1)
         darkest = -F.max_pool3d(lungs - 1 - lungs * ct, 4)
         darkest = -F.max_pool3d(-darkest, 3, stride=1, padding=1)
         floor = F.interpolate(darkest, scale_factor=4.0, mode="trilinear")
         detail = torch.log1p((ct - floor).clamp(min=0) / (60 * _HU)) - 1
-        logits = self.unet(torch.cat([2 * detail * lungs, 3 * (ct - 0.3) * lungs, right - left], dim=1)).float()
-        outside, on_right, on_left = ((mask + 1e-4).log() for mask in (1 - lungs, right, left))
-        return torch.cat([outside, logits[:, :3].log_softmax(1) + on_right, logits[:, 3:].log_softmax(1) + on_left], 1)
+        return torch.cat([2 * detail * lungs, 3 * (ct - 0.3) * lungs, right - left], dim=1)
+
+    def logits(self, image: torch.Tensor) -> torch.Tensor:
+        ct, right, left = image[:, :1], image[:, 1:2], image[:, 2:]
+        logits = self.unet(self._inputs(ct, right, left)).float()
+        parts = [
+            (1 - (right + left).clamp(max=1) + 1e-4).log(),
+            logits[:, :3].log_softmax(1) + (right + 1e-4).log(),
+            logits[:, 3:].log_softmax(1) + (left + 1e-4).log(),
+        ]
+        del logits
+        return torch.cat(parts, dim=1)

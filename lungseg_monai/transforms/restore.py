@@ -130,10 +130,10 @@ class RestoreLobesd(_Restored):
     """Gives every voxel of ``lungs`` the likeliest lobe of its own side."""
 
     def fill(self, mask: np.ndarray, probabilities: torch.Tensor, case: Mapping[str, Any]) -> None:
-        smooth: dict[int, torch.Tensor] = {}
-        for_each(lambda lobe: smooth.setdefault(lobe, blurred(blurred(probabilities[lobe]))), range(1, 6))
-        upper, middle, lower, left_upper, left_lower = map(smooth.pop, range(1, 6))
-        leads = torch.stack([middle - upper, lower - torch.maximum(upper, middle), left_lower - left_upper])
+        _, upper, middle, lower, left_upper, left_lower = probabilities
+        pairs, leads = [(middle, upper), (lower, upper), (left_lower, left_upper)], torch.empty(3, *upper.shape)
+        for_each(lambda at: leads[at].copy_(blurred(blurred(torch.sub(*pairs[at])))), range(3))
+        leads[1] -= leads[0].clamp(min=0)  # The lower lobe must lead both the others.
 
         def take(index: Index, planes: np.ndarray) -> None:
             in_middle, in_lower, in_left_lower = (planes > 0).view(np.uint8)

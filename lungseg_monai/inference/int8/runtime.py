@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from lungseg_monai.core.memory import release_memory
 from lungseg_monai.inference.int8.calibration import Calibration
 from lungseg_monai.inference.int8.layers import Layer, Unsupported, trace
 from lungseg_monai.inference.int8.operators import onnx_model
@@ -89,6 +90,8 @@ class Int8Trunk:
             slices = (image[None] if is_flat else image).numpy()
             session = self._slab_session(slices.shape) if is_flat else self._session(slices.shape, is_flat=False)
             output = torch.from_numpy(session.run(None, {"input": slices})[0])
+            if not is_flat:
+                release_memory()
             outputs.append(output if is_flat else output[None])
         return (torch.cat(outputs) if outputs[1:] else outputs[0]).movedim(-1, 1)
 
