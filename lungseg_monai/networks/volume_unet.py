@@ -12,6 +12,8 @@ from lungseg_monai.core.scan import LUNG_WINDOW
 
 _HU = 1 / (LUNG_WINDOW[1] - LUNG_WINDOW[0])  # one Hounsfield unit of the input
 _WATER = -LUNG_WINDOW[0] * _HU
+_LEAST_FOR_ONEDNN = 20480
+"""torch convolves a smaller volume three times as slowly, unless it is handed over in oneDNN's own layout."""
 
 
 def _conv(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1, gain: float = 1.0) -> nn.Conv3d:
@@ -28,8 +30,14 @@ class _Residual(nn.Module):
         super().__init__()
         self.first, self.second = _conv(channels, channels, gain=1.4), _conv(channels, channels, gain=0.1)
 
+    def _branch(self, x: torch.Tensor) -> torch.Tensor:
+        return self.second(F.relu(self.first(F.relu(x))))
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return x + self.second(F.relu(self.first(F.relu(x)), inplace=True))
+        small = self.training and len(x) == 1 and x.numel() <= _LEAST_FOR_ONEDNN * x.shape[-1]
+        if small and x.is_cpu and x.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+            return x + self._branch(x.to_mkldnn()).to_dense()
+        return x + self._branch(x)
 
 
 class VolumeUNet(nn.Module):
