@@ -35,31 +35,30 @@ class Record:
 
     Args:
         run: what the record says of the run.
-        started: when the run was launched. The trainer's ``minutes`` count from then, start-up and validation included.
+        so_far: a file for the curve and the best weights, from which a resumed run goes on.
         test: a data set whose test slices are scored, with the last weights and with those that validated best.
     """
 
     def __init__(
-        self, path: str, run: dict[str, Any], evaluator: SliceEvaluator, started: float, test: str | None = None
+        self, path: str, run: dict[str, Any], evaluator: SliceEvaluator, so_far: str, test: str | None = None
     ) -> None:
         self.path, self.run, self.evaluator, self.test = Path(path), run, evaluator, test
         self.curve: list[dict[str, float]] = []
         self.times: list[float] = []
         self.best: dict[str, torch.Tensor] = {}
-        self.best_step, self.started = 0, started
+        self.best_step, self.so_far = 0, Path(so_far)
+        if self.so_far.exists():
+            self.curve, self.times, self.best, self.best_step = torch.load(self.so_far)
 
     def attach(self, trainer: SliceTrainer) -> None:
         self.trainer = trainer
-        trainer.add_event_handler(Events.EPOCH_STARTED, self._set_the_clock)
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: self.times.append(time.perf_counter()))
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: self.times.append(time.time()))
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._note)
         trainer.add_event_handler(Events.COMPLETED, self._write)
 
-    def _set_the_clock(self) -> None:
-        self.trainer.state.seconds = time.time() - self.started
-
     def _note(self) -> None:
         state, dice = self.trainer.state, self.evaluator.state.metrics["val_dice"]
+        self.curve = [point for point in self.curve if point["step"] < state.iteration]
         if self.test and all(dice > point["dice"] for point in self.curve):
             self.best = {name: values.clone() for name, values in self.trainer.average.state_dict().items()}
             self.best_step = state.iteration
@@ -67,6 +66,8 @@ class Record:
         self.curve.append(
             {"step": state.iteration, "dice": dice, "loss": state.metrics["loss"], "pseudo_labels": added}
         )
+        with replacing(self.so_far) as partial:
+            torch.save([self.curve, self.times, self.best, self.best_step], partial)
 
     def _write(self) -> None:
         state, validation = self.trainer.state, self.evaluator.data_loader.dataset
@@ -80,13 +81,13 @@ class Record:
             "curve": self.curve,
             "validation": self._scores(validation, validation.data),
         }
-        self._save(record)
         if self.test:
             cases = [case | {"lungs": case["true_lungs"]} for case in list_entries(self.test, "test")]
             record["test"] = self._scores(validation, cases, maps=True)
-            self._save(record)
             self.trainer.average.load_state_dict(self.best)
-            self._save(record | {"best_step": self.best_step, "test_best": self._scores(validation, cases, maps=True)})
+            record |= {"best_step": self.best_step, "test_best": self._scores(validation, cases, maps=True)}
+        self._save(record)
+        self.so_far.unlink()
 
     def _save(self, record: dict[str, Any]) -> None:
         rounded = json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.5g}"))

@@ -5,7 +5,8 @@
 
 The rows `dbfnet-paper` and `fss-paper` train once, on the data set's own split. The other rows train on each of three
 folds by patient. Each run is one `python -m monai.bundle run training`, which leaves a record in OUT/ROW.FOLD.json, and
-its overlay and log in OUT/work. A run that has a record is not repeated, and the tables show whatever has finished.
+its overlay and log in OUT/work. A run that has a record is not repeated, one that was stopped goes on from its last
+epoch, and the tables show whatever has finished.
 """
 
 import argparse
@@ -23,10 +24,23 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 FOLDS = 3
 ENCODER = "resnet34.a1_in1k"
-STEPS = {"dbfnet-paper": 3000, "fss-paper": 4000, "dbfnet": 600, "fss": 500}
+STEPS = {"dbfnet-paper": 3000, "fss-paper": 2400, "dbfnet": 800, "fss": 800}
+# What makes each group of rows small enough for two cores.
+SMALLER: dict[str, dict[str, Any]] = {
+    "dbfnet-paper": {"size": [224, 288], "network_def#channels": [16, 32, 64, 128, 256], "network_def#stem_stride": 2},
+    "fss-paper": {"size": [192, 256]},
+    "dbfnet": {"size": [160, 224], "batch_size": 4},
+    "fss": {
+        "size": [224, 288],
+        "batch_size": 2,
+        "learning_rate": 0.003,
+        "network_def#widths": [16, 32, 48, 64],
+        "network_def#blocks": [1, 1, 1, 1],
+        "network_def#decoder": [48, 32, 24, 16],
+    },
+}
 _SMOKE_STEPS = 20
 _UNLABELLED = 1600
-_SECONDS_TO_FINISH = 60  # for a run's last validation and its scoring
 
 
 @dataclass(frozen=True)
@@ -127,6 +141,7 @@ class Run:
         epochs = 2 if args.smoke else 20 if row.headline else 10
         total = args.smoke or args.steps[row.group] * args.scale * row.share
         settings = {"epochs": epochs, "steps": max(round(total / epochs), 1), "val_interval": 1, "amp": True}
+        settings |= {} if args.full_size else SMALLER[row.group]
         if self.fold:
             settings |= {"cases#folds": FOLDS, "cases#fold": self.fold, "cases#seed": 0}
         if not row.overlays[-1].endswith(("no_pseudo_labels", "no_unlabelled")):
@@ -135,23 +150,22 @@ class Run:
             settings["pseudo_labels#interval"] = max(int(total / 2 / (_UNLABELLED / count)), 1)
         return settings | dict(args.set)
 
-    def overlay(self, work: Path, seconds: float | None) -> dict[str, Any]:
+    def overlay(self, work: Path) -> dict[str, Any]:
         row, args = ROWS[self.name], self.args
         overlay = {"dataset_dir": str(args.data), "output_dir": str(work), "cache_dir": str(args.cache)}
         if args.encoders and row.bundle == "fss_ncov" and "fss_ncov/no_pretraining" not in row.overlays:
             overlay["initial_weights"] = str(args.encoders / ENCODER)
-        if seconds and row.headline:  # its rate is constant, so a shorter run is the start of the longer one
-            overlay["minutes"] = max(seconds - _SECONDS_TO_FINISH, 1) / 60
         validate = {"_target_": "ValidationHandler", "interval": 1, "validator": "@validate#evaluator"}
         record = {
             "_target_": "paper_record.Record",
             "path": str(self.record),
             "run": {"row": self.name, "fold": self.fold, "settings": json.dumps(self.settings).replace("#", "::")},
             "evaluator": "@validate#evaluator",
-            "started": time.time(),
+            "so_far": str(work / "so_far.pt"),
             "test": str(args.test) if args.test and row.headline else None,
         }
-        handlers = [validate, {"_target_": "StatsHandler", "iteration_log": False}, record]
+        resume = {"_target_": "lungseg_monai.training.Resume", "path": str(work / "checkpoint.pt")}
+        handlers = [validate, {"_target_": "StatsHandler", "iteration_log": False}, record, resume]
         return overlay | self.settings | {"train#handlers": handlers}
 
     def read(self) -> dict[str, Any] | None:
@@ -164,7 +178,7 @@ class Run:
         if seconds is not None and seconds < 20:
             return False
         work.mkdir(parents=True, exist_ok=True)
-        (work / "overlay.json").write_text(json.dumps(self.overlay(work, seconds), indent=1), encoding="utf-8")
+        (work / "overlay.json").write_text(json.dumps(self.overlay(work), indent=1), encoding="utf-8")
         configs = [f"bundles/{row.bundle}/configs/train.json", *(f"configs/{name}.json" for name in row.overlays)]
         command = [sys.executable, "-m", "monai.bundle", "run", "training"]
         command += ["--config_file", repr([*configs, str(work / "overlay.json")])]
@@ -221,7 +235,8 @@ def _arguments() -> argparse.Namespace:
     add("--only", nargs="+", default=["*"], metavar="ROW", help="train these rows alone; `*` matches any text")
     add("--skip", nargs="+", default=[], metavar="ROW", help="do not train these rows")
     add("--jobs", type=int, default=1, metavar="N", help="runs at a time")
-    add("--minutes", type=float, help="end then: a `-paper` row is cut short in time, and other runs are dropped")
+    add("--minutes", type=float, help="stop then; the same command goes on")
+    add("--full-size", action="store_true", help="keep the overlays' own sizes, which need a GPU")
     add("--steps", nargs="+", type=_setting, default=[], metavar="GROUP=N", help=f"in place of {STEPS}")
     add("--scale", type=float, default=1, help="multiplies all steps")
     add("--set", action="append", type=_setting, default=[], metavar="NAME=JSON", help="any setting of the configs")
