@@ -101,6 +101,8 @@ def _grown(result: Result, extra: np.ndarray) -> np.ndarray:
 
 def _trim_effusion(result: Result) -> Result:
     effusion = result.maps["effusion"].voxels
+    if not any(np.logical_and(*planes).any() for planes in zip(effusion, result.lungs, strict=True)):
+        return result
     both = (effusion > 0) & (result.lungs > 0)
     if result.maps["lungs"].origin == "file" and _share(both, result.lungs) > _WORTH_SAYING / 2:
         result = result.with_warnings(
@@ -113,6 +115,8 @@ def _trim_effusion(result: Result) -> Result:
 def _fit_lobes(result: Result) -> Result:
     """Lobes end where their lung does, and lung that has no lobe joins the nearest of its side."""
     found, lungs = result.maps["lobes"], result.lungs
+    if all(np.array_equal(SIDE_OF_LOBE.take(plane), sides) for plane, sides in zip(found.voxels, lungs, strict=True)):
+        return result  # Slice by slice, this takes none of the memory that the rest does.
     lobes = found.voxels * (SIDE_OF_LOBE[found.voxels] == lungs)
     past = (found.voxels > 0) & (lungs == 0)
     if found.origin != "model" and _share(past, found.voxels) > _WORTH_SAYING:

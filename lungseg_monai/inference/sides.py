@@ -13,6 +13,7 @@ _IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
 _THICKEST_JUNCTION_MM = 24
 _STRAY_SHARE = 0.1  # of the smaller lung may lie past the neck, and the two still count as apart
 _ACROSS_SHARE = 0.35  # a value with more than this on each side of the chest is not one lung
+_PAINTED_ACROSS = 0.7  # of the way from its lung's centre to the other's: a piece that lies further is a stray stroke
 
 
 def box_of(mask: np.ndarray) -> tuple[slice, ...]:
@@ -41,13 +42,16 @@ def nearest(labels: np.ndarray, wanted: np.ndarray, grid: Grid) -> tuple[np.ndar
 
 def centres_of(labels: np.ndarray) -> dict[int, np.ndarray]:
     """The mean index of each label that is present."""
-    return {
-        value: np.array(
-            [at.mean() + span.start for at, span in zip(np.nonzero(labels[box] == value), box, strict=True)]
-        )
-        for value, box in enumerate(ndimage.find_objects(labels), 1)
-        if box is not None
-    }
+    centres = {}
+    for value, box in enumerate(ndimage.find_objects(labels), 1):
+        if box is not None:
+            own = labels[box] == value
+            in_row = own.sum(axis=2, dtype=np.int32)
+            counts = in_row.sum(axis=1), in_row.sum(axis=0), own.sum(axis=(0, 1), dtype=np.int32)
+            centres[value] = np.array(
+                [np.average(np.r_[span], weights=at) for span, at in zip(box, counts, strict=True)]
+            )
+    return centres
 
 
 def with_sides(lungs: np.ndarray, scan: Scan) -> np.ndarray | None:
@@ -104,13 +108,13 @@ def _part(lungs: np.ndarray, neck: int, grid: Grid) -> np.ndarray:
 def _mend_strokes(sides: np.ndarray, right: float, left: float) -> np.ndarray:
     """What was painted on one lung with the other's brush goes to the lung where it lies."""
     inside = sides[box := box_of(sides > 0)]
-    for side in (1, 2):
-        parts, count = ndimage.label(own := inside == side)
-        columns = np.bincount(parts[own], np.nonzero(own)[2], count + 1) / np.bincount(
-            parts[own], None, count + 1
-        ).clip(1)
-        across = (columns + box[2].start - right) / (left - right)
-        inside[(across > 0.7 if side == 1 else across < 0.3)[parts] & own] = 3 - side
+    towards_left = (np.r_[box[2]] - right) / (left - right)
+    for side, across in ((1, towards_left), (2, 1 - towards_left)):
+        own = inside == side
+        if (across[own.any(axis=(0, 1))] > _PAINTED_ACROSS).any():
+            parts, count = ndimage.label(own)
+            sums = np.bincount(parts[own], np.broadcast_to(across - _PAINTED_ACROSS, own.shape)[own], count + 1)
+            inside[(sums > 0)[parts]] = 3 - side
     return sides
 
 
