@@ -135,6 +135,10 @@ class Run:
         return self.args.output / f"{self.name}.{self.fold}.json"
 
     @property
+    def work(self) -> Path:
+        return self.args.output / "work" / self.record.stem
+
+    @property
     def settings(self) -> dict[str, Any]:
         """All by which the run departs from its row's overlays. Its record keeps them."""
         row, args = ROWS[self.name], self.args
@@ -150,8 +154,8 @@ class Run:
             settings["pseudo_labels#interval"] = max(int(total / 2 / (_UNLABELLED / count)), 1)
         return settings | dict(args.set)
 
-    def overlay(self, work: Path) -> dict[str, Any]:
-        row, args = ROWS[self.name], self.args
+    def overlay(self) -> dict[str, Any]:
+        row, args, work = ROWS[self.name], self.args, self.work
         overlay = {"dataset_dir": str(args.data), "output_dir": str(work), "cache_dir": str(args.cache)}
         if args.encoders and row.bundle == "fss_ncov" and "fss_ncov/no_pretraining" not in row.overlays:
             overlay["initial_weights"] = str(args.encoders / ENCODER)
@@ -171,14 +175,23 @@ class Run:
     def read(self) -> dict[str, Any] | None:
         return json.loads(self.record.read_text(encoding="utf-8")) if self.record.exists() else None
 
+    def began_with(self) -> dict[str, Any] | None:
+        """The settings of a run that has finished, or that has a checkpoint to go on from."""
+        if record := self.read():
+            return json.loads(record["settings"].replace("::", "#"))
+        if (self.work / "checkpoint.pt").exists():
+            return json.loads((self.work / "settings.json").read_text(encoding="utf-8"))
+        return None
+
     def train(self, deadline: float | None) -> bool:
         """Whether it finished. It prints a line, and the end of the log if it failed."""
-        start, row, work = time.monotonic(), ROWS[self.name], self.args.output / "work" / self.record.stem
+        start, row, work = time.monotonic(), ROWS[self.name], self.work
         seconds = None if deadline is None else deadline - start
         if seconds is not None and seconds < 20:
             return False
         work.mkdir(parents=True, exist_ok=True)
-        (work / "overlay.json").write_text(json.dumps(self.overlay(work), indent=1), encoding="utf-8")
+        (work / "settings.json").write_text(json.dumps(self.settings), encoding="utf-8")
+        (work / "overlay.json").write_text(json.dumps(self.overlay(), indent=1), encoding="utf-8")
         configs = [f"bundles/{row.bundle}/configs/train.json", *(f"configs/{name}.json" for name in row.overlays)]
         command = [sys.executable, "-m", "monai.bundle", "run", "training"]
         command += ["--config_file", repr([*configs, str(work / "overlay.json")])]
@@ -270,11 +283,12 @@ def main() -> int:
     ]
     groups = {ROWS[run.name].group for run in wanted}
     for run in runs:  # rows that are compared must have had one budget
-        if ROWS[run.name].group in groups and (record := run.read()):
-            if json.loads(record["settings"].replace("::", "#")) != run.settings:
-                sys.exit(f"{run.record}: was trained with {record['settings']}; give those, or another folder.")
-            if args.test and ROWS[run.name].headline and "test" not in record:
-                sys.exit(f"{run.record}: was trained without --test, and its weights are gone; give another folder.")
+        if ROWS[run.name].group not in groups:
+            continue
+        if (began := run.began_with()) not in (None, run.settings):
+            sys.exit(f"{run.record}: was begun with {json.dumps(began)}; give those, or another folder.")
+        if args.test and ROWS[run.name].headline and (record := run.read()) and "test" not in record:
+            sys.exit(f"{run.record}: was trained without --test, and its weights are gone; give another folder.")
     with ThreadPoolExecutor(args.jobs) as pool:
         finished = list(pool.map(lambda run: run.train(deadline), [run for run in wanted if not run.record.exists()]))
     if unfinished := finished.count(False):

@@ -1,19 +1,10 @@
 """Progress on standard error: a line as each case ends and, on a terminal, a bar."""
 
 import sys
-import threading
-
-from tqdm import tqdm
 
 from lungseg_monai.cohort.outcome import Outcome
+from lungseg_monai.core.bar import Bar
 from lungseg_monai.core.text import printable
-
-
-class _Bar(tqdm):
-    """tqdm's own lock is shared between processes, and starts another Python to look after it."""
-
-
-_Bar.set_lock(threading.RLock())
 
 
 class Progress:
@@ -21,7 +12,7 @@ class Progress:
 
     def __init__(self, total: int, *, shown: bool) -> None:
         self._total, self._ended, self._shown = total, 0, shown
-        self._bar = _Bar(total=total, unit="case", leave=False, disable=None if shown and total else True)
+        self._bar = Bar(total=total, unit="case", leave=False, disable=None if shown and total else True)
 
     def doing(self, what: str) -> None:
         self._bar.set_description(printable(what))

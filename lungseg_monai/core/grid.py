@@ -13,6 +13,7 @@ from nibabel import orientations
 
 from lungseg_monai.core.poses import UPRIGHT, between, pose_of, turn
 
+Box = tuple[slice, slice, slice]
 SAME_VOXEL = 0.25
 """Two grids are one if their voxels lie no further apart than this share of a voxel."""
 
@@ -120,3 +121,18 @@ class Grid:
         else:
             areas = np.array([rows @ plane @ columns for plane in mask])
         return areas * self.widths(0) * shear / 1000
+
+
+def bounding_box(mask: np.ndarray, *, margin: float = 0.0) -> Box:
+    """The box around an upright mask that is not empty, widened in the plane by a share of its size on each side."""
+    plane, filled = np.zeros_like(mask[0]), []
+    for one in mask:  # Each is read from memory once.
+        filled.append(one.max())
+        np.maximum(plane, one, out=plane)
+    found = [np.flatnonzero(hits) for hits in (filled, plane.max(axis=1), plane.max(axis=0))]
+    pads = [0, *(round(margin * (at[-1] - at[0] + 1)) for at in found[1:])]
+    slices, rows, columns = (
+        slice(max(int(at[0]) - pad, 0), min(int(at[-1]) + 1 + pad, length))
+        for at, pad, length in zip(found, pads, mask.shape, strict=True)
+    )
+    return slices, rows, columns

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from lungseg_monai.bundle.loaded import open_bundle
 from lungseg_monai.bundle.locate import read_metadata
+from lungseg_monai.core.bar import Bar
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.datasets.layouts import Entry
@@ -33,7 +33,7 @@ def score_entries(
     Args:
         reading: arguments of ``read_scan``, for the entries that do not have their own.
     """
-    for entry in tqdm(entries, unit="case", leave=False, disable=None):
+    for entry in Bar(entries, unit="case", leave=False, disable=None):
         scan = _read(entry, reading or {})
         truth = read_truth(entry, scan, sheet.labels)
         sheet.add(predict(entry, scan), truth)

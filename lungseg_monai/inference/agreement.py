@@ -10,8 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import bounding_box
 from lungseg_monai.core.result import LUNG_LABELS, SIDE_OF_LOBE, LabelMap, Result
-from lungseg_monai.inference.sides import box_of, midline, nearest
+from lungseg_monai.inference.sides import midline, nearest
 
 _NEAR_MM = 15
 _MOST_LEFT_OUT = 0.5  # of a person's infection: past this, the masks do not belong together
@@ -93,7 +94,7 @@ def _grown(result: Result, extra: np.ndarray) -> np.ndarray:
         sides, distances = nearest(lungs, extra, result.scan.grid)
         # Beside a lung that was missed whole, the nearest is the other one.
         sides = np.where(distances <= _NEAR_MM, sides, 1 + (np.nonzero(extra)[2] > midline(result.scan)))
-        box = box_of(extra)
+        box = bounding_box(extra)
         pieces = ndimage.label(extra[box], np.ones((3, 3, 3)))[0][extra[box]]
         lungs[extra] = sides * np.isin(pieces, np.unique(pieces[distances <= _reach(result)]))
     return lungs

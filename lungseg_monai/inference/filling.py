@@ -11,10 +11,11 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage, special
 
+from lungseg_monai.core.grid import Box, bounding_box
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.inference.appearance import blur, by_density, describe, fit, signed_distance
 from lungseg_monai.inference.carrying import SLACK_MM, carry, reach_mm, usual_gap
-from lungseg_monai.transforms.frame import Box, Frame, bounding_box
+from lungseg_monai.transforms.frame import Frame
 
 Planes = Mapping[int, np.ndarray]
 """A class's outlines, boolean and by upright slice. An empty one says that the slice holds none."""

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from lungseg_monai.bundle.locate import find_bundle
+from lungseg_monai.core.grid import bounding_box
 from lungseg_monai.core.result import LUNG_LABELS, LabelMap, ModelInfo
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.inference.filling import Planes, spacing
 from lungseg_monai.inference.locate import GUIDES
 from lungseg_monai.inference.pipeline import Device, Pipeline, Stage
 from lungseg_monai.inference.uncertainty import infection_probability
-from lungseg_monai.transforms.frame import bounding_box
 
 _ONE_LESION_MM = 40  # a nodule is up to 30 mm across
 _LEAST_IN_LUNGS = 0.6

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.grid import Grid, bounding_box
 from lungseg_monai.core.result import SIDE_OF_LOBE
 from lungseg_monai.core.scan import Scan
 
@@ -16,11 +16,6 @@ _ACROSS_SHARE = 0.35  # a value with more than this on each side of the chest is
 _PAINTED_ACROSS = 0.7  # of the way from its lung's centre to the other's: a piece that lies further is a stray stroke
 
 
-def box_of(mask: np.ndarray) -> tuple[slice, ...]:
-    """The smallest box around a boolean mask that is not empty."""
-    return ndimage.find_objects(mask.view(np.uint8))[0]
-
-
 def midline(scan: Scan) -> float:
     """The column through the middle of the body."""
     columns = np.count_nonzero(scan.hu[:: max(len(scan.hu) // 16, 1)] > _TISSUE_HU, axis=(0, 1))
@@ -29,7 +24,7 @@ def midline(scan: Scan) -> float:
 
 def nearest(labels: np.ndarray, wanted: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """For each ``wanted`` voxel, all of which lack a label: the nearest label, and its distance in mm."""
-    box = box_of((labels > 0) | wanted)
+    box = bounding_box((labels > 0) | wanted)
     labels, centres = labels[box], [grid.centres(axis)[box[axis]] for axis in range(3)]
     surface = (labels > 0) & ~ndimage.binary_erosion(labels > 0, border_value=1)
     known, asked = (
@@ -60,7 +55,7 @@ def with_sides(lungs: np.ndarray, scan: Scan) -> np.ndarray | None:
     right, *others = sorted(centres, key=lambda value: centres[value][2])
     neck = _neck(found)
     if neck is None and not others:
-        columns, middle = box_of(found)[2], midline(scan)
+        columns, middle = bounding_box(found)[2], midline(scan)
         if abs(centres[right][2] - middle) < 0.15 * (columns.stop - columns.start):
             return None
         return found * np.uint8(1 if centres[right][2] < middle else 2)
@@ -89,7 +84,7 @@ def _neck(lungs: np.ndarray) -> int | None:
 
 def _part(lungs: np.ndarray, neck: int, grid: Grid) -> np.ndarray:
     """Lungs that touch are thinned until they come apart or, failing that, are cut at the neck."""
-    box, sides = box_of(lungs), np.zeros(lungs.shape, np.uint8)
+    box, sides = bounding_box(lungs), np.zeros(lungs.shape, np.uint8)
     core, cut = lungs[box], neck - box[2].start
     for _ in range(1 + int(_THICKEST_JUNCTION_MM / 2 / grid.widths(2).mean())):
         parts, count = ndimage.label(core)
@@ -107,7 +102,7 @@ def _part(lungs: np.ndarray, neck: int, grid: Grid) -> np.ndarray:
 
 def _mend_strokes(sides: np.ndarray, right: float, left: float) -> np.ndarray:
     """What was painted on one lung with the other's brush goes to the lung where it lies."""
-    inside = sides[box := box_of(sides > 0)]
+    inside = sides[box := bounding_box(sides > 0)]
     towards_left = (np.r_[box[2]] - right) / (left - right)
     for side, across in ((1, towards_left), (2, 1 - towards_left)):
         own = inside == side

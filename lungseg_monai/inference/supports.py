@@ -11,13 +11,14 @@ import numpy as np
 import torch
 
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import Box
 from lungseg_monai.core.result import LUNG_LABELS, LabelMap, ModelInfo
 from lungseg_monai.core.scan import LUNG_WINDOW, Scan
 from lungseg_monai.inference.checks import check_case
 from lungseg_monai.inference.outlines import Outlines, read_outlines
 from lungseg_monai.inference.pipeline import Device, lungs_pipeline
 from lungseg_monai.transforms.crop import lung_box
-from lungseg_monai.transforms.frame import Box, Frame
+from lungseg_monai.transforms.frame import Frame
 from lungseg_monai.transforms.load import LoadScand
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
+from lungseg_monai.core.bar import Bar
 from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.result import LUNG_LABELS, UNKNOWN_CLASS
 from lungseg_monai.datasets.layouts import Entry, read_layout
@@ -38,7 +38,7 @@ def check_data_set(
     found: set[int] = set()
     drawn: Counter[int] = Counter()
     in_lungs: Counter[int] = Counter()
-    for entry in tqdm(entries, desc="Checking the data", unit="case", leave=False, disable=None):
+    for entry in Bar(entries, desc="Checking the data", unit="case", leave=False, disable=None):
         case = _read_case({**reading, **entry}, load_label, find_lungs, faults)
         if "label" not in case:
             continue

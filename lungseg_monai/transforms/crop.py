@@ -9,9 +9,10 @@ import torch
 from monai.config import KeysCollection
 
 from lungseg_monai.core.errors import InputError
+from lungseg_monai.core.grid import Box, bounding_box
 from lungseg_monai.core.result import LUNG_LABELS
 from lungseg_monai.core.scan import LUNG_WINDOW
-from lungseg_monai.transforms.frame import Box, Frame, bounding_box, grown
+from lungseg_monai.transforms.frame import Frame, grown
 from lungseg_monai.transforms.load import CaseTransform
 
 _TISSUE_HU = -500

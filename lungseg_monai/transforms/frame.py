@@ -12,28 +12,12 @@ from monai.utils import convert_to_tensor
 from numpy.typing import ArrayLike
 from torch.nn import functional as F
 
-from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.grid import Box, Grid
 from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.transforms.threads import for_each
 
-Box = tuple[slice, slice, slice]
 Index = tuple[int, slice, slice]
 Part = tuple[Index, np.ndarray]
-
-
-def bounding_box(mask: np.ndarray, *, margin: float = 0.0) -> Box:
-    """The box around an upright mask that is not empty, widened in the plane by a share of its size on each side."""
-    plane, filled = np.zeros_like(mask[0]), []
-    for one in mask:  # Each is read from memory once.
-        filled.append(one.max())
-        np.maximum(plane, one, out=plane)
-    found = [np.flatnonzero(hits) for hits in (filled, plane.max(axis=1), plane.max(axis=0))]
-    pads = [0, *(round(margin * (at[-1] - at[0] + 1)) for at in found[1:])]
-    slices, rows, columns = (
-        slice(max(int(at[0]) - pad, 0), min(int(at[-1]) + 1 + pad, length))
-        for at, pad, length in zip(found, pads, mask.shape, strict=True)
-    )
-    return slices, rows, columns
 
 
 def grown(mask: np.ndarray, voxels: int | Sequence[int] = 1) -> np.ndarray:

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.grid import Grid, bounding_box
 from lungseg_monai.scans.masks import IGNORED
 from lungseg_monai.transforms.clean_lungs import CleanLungsd
-from lungseg_monai.transforms.frame import Frame, bounding_box
+from lungseg_monai.transforms.frame import Frame
 from lungseg_monai.transforms.restore import decide
 
 
