@@ -1,4 +1,4 @@
-"""Few-shot's figures, through the bundle's own inference path: on other patients' slices, and in filling in a scan.
+"""Few-shot's figures, through the bundle's own inference: on other patients' slices and scans, and in filling in.
 
 python benchmarks/few_shot.py ../shared/data [--bundle PATH] [--split validation] [--parts slices effusion ...]
 """
@@ -6,6 +6,7 @@ python benchmarks/few_shot.py ../shared/data [--bundle PATH] [--split validation
 import argparse
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -39,16 +40,21 @@ FILLED = {
     "effusion": (5, [f"plethora-{number}" for number in (1, 28, 8, 16, 24)]),
     "nodules": (1, ["lidc-7", "lidc-8", "lidc-3"]),
 }
+CLEAR = ["lctsc-3", "lctsc-4"]
 
 
 def relabelled(entry: dict, task: tuple) -> np.ndarray:
     return np.array(task[0], np.uint8)[read_labels(entry["true_lungs" if task is LUNGS else "label"])[0]]
 
 
+def _read_supports(bundle: Bundle, task: tuple, draws: list[list[dict]]) -> list[list]:
+    reader = bundle.parser.get_parsed_content("support_reader")
+    return [[reader({"image": at["image"], "mask": relabelled(at, task)}) for at in draw] for draw in draws]
+
+
 def score_task(bundle: Bundle, task: tuple, draws: list[list[dict]], queries: list[dict]) -> list[list[str]]:
     """A row for each class. The spread is over the draws of supports, and the interval over the queries' patients."""
-    reader = bundle.parser.get_parsed_content("support_reader")
-    supports = [[reader({"image": at["image"], "mask": relabelled(at, task)}) for at in draw] for draw in draws]
+    supports = _read_supports(bundle, task, draws)
     dice: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for number, query in enumerate(queries):
         truth = relabelled(query, task)[query["box"]]
@@ -79,20 +85,27 @@ def _score(query: dict, name: str, dice: list[float]) -> Score:
     return Score(case=query["name"], patient=query["patient"], label=name, figures=figures, seen=query["seen"])
 
 
-def slices(data: Path, root: Path, split: str) -> None:
-    """Supports are drawn at random from the slices that the model was trained on."""
+def _labelled(data: Path, held_out: bool) -> list[dict]:
+    """The validation slices of the `protocol` data set, or its training slices."""
     known = [*list_entries(data / "medseg", "training"), *list_entries(data / "medseg", "validation")]
-    training = [entry for entry in known if entry["patient"] not in MEDSEG_VALIDATION]
-    queries = list_entries(data / "medseg", "test") if split == "test" else [at for at in known if at not in training]
+    return [entry for entry in known if (entry["patient"] in MEDSEG_VALIDATION) == held_out]
+
+
+def _draws(data: Path, task: tuple, shots: int, most: int) -> list[list[dict]]:
+    """Supports, drawn at random from the training slices that hold all of the task's classes."""
+    training = _labelled(data, held_out=False)
+    order = [training[at] for at in np.random.default_rng(0).permutation(len(training))]
+    fit = [entry for entry in order if set(task[0]) == set(np.unique(relabelled(entry, task)))]
+    return [fit[at * shots : (at + 1) * shots] for at in range(min(most, len(fit) // shots))]
+
+
+def slices(data: Path, root: Path, split: str) -> None:
+    queries = list_entries(data / "medseg", "test") if split == "test" else _labelled(data, held_out=True)
     for query in queries:
         query["scan"] = read_scan(query["image"])
         case = open_bundle("lungs").run({"image": query["scan"]})
         query["found"] = query["scan"].grid.take(case["mask"], case["scan"].grid)
-    order = [training[at] for at in np.random.default_rng(0).permutation(len(training))]
-
-    def draws(task: tuple, shots: int, most: int) -> list[list[dict]]:
-        fit = [entry for entry in order if set(task[0]) == set(np.unique(relabelled(entry, task)))]
-        return [fit[at * shots : (at + 1) * shots] for at in range(min(most, len(fit) // shots))]
+    draws = partial(_draws, data)
 
     # Confined to the lungs that the lungs bundle found, the control would test that bundle instead.
     bundle, free = Bundle(root), Bundle(root, confine=None)
@@ -119,12 +132,36 @@ def slices(data: Path, root: Path, split: str) -> None:
     print(format_table(header, rows, text_columns=2), end="\n\n")
 
 
+def scans(data: Path, root: Path) -> None:
+    """Whole scans, from other patients' slices: Dice, or the share of clear lungs that is called infected."""
+    bundle, rows = Bundle(root), []
+    supports = [_read_supports(bundle, INFECTION, _draws(data, INFECTION, *size)) for size in ((1, 3), (5, 1))]
+    for name in [*FILLED["infection"][1], *CLEAR]:
+        folder, scan, lungs = _whole_scan(data, name)
+        truth = None if name in CLEAR else read_mask(folder / "infection.nii.gz", scan) > 0
+        row = [name]
+        for draws in supports:
+            masks = (bundle.run({"image": scan, "lungs": lungs, "supports": draw})["mask"] > 0 for draw in draws)
+            if truth is None:
+                row.append(f"{np.mean([mask[lungs > 0].mean() for mask in masks]):.1%}")
+            else:
+                row.append(f"{np.mean([overlap(mask, truth)['dice'] for mask in masks]):.3f}")
+        rows.append(row)
+    print(format_table(["whole scan", "1 shot, 3 draws", "5 shots"], rows), end="\n\n", flush=True)
+
+
+def _whole_scan(data: Path, name: str) -> tuple[Path, Scan, np.ndarray]:
+    """Its folder, the scan and its lungs."""
+    (folder,) = data.glob(f"*/{name}")
+    scan = check_scan(read_scan(folder / "image.nii.gz"))
+    return folder, scan, lungs_pipeline()(scan).lungs
+
+
 def _tasks(data: Path, kind: str) -> Iterator[tuple[str, Scan, np.ndarray, np.ndarray]]:
     """Each case's name, scan, lungs and label. A nodule is a case."""
     for name in FILLED[kind][1]:
-        (folder,) = data.glob(f"*/{name}")
-        scan = check_scan(read_scan(folder / "image.nii.gz"))
-        lungs, truth = lungs_pipeline()(scan).lungs, read_mask(folder / f"{kind}.nii.gz", scan) > 0
+        folder, scan, lungs = _whole_scan(data, name)
+        truth = read_mask(folder / f"{kind}.nii.gz", scan) > 0
         if kind != "nodules":
             yield name, scan, lungs, truth
             continue
@@ -187,9 +224,13 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--bundle", default="fss_ncov")
     parser.add_argument("--split", choices=["test", "validation"], default="test")
-    parser.add_argument("--parts", nargs="+", choices=["slices", *FILLED], default=["slices", *FILLED])
+    parser.add_argument(
+        "--parts", nargs="+", choices=["slices", "scans", *FILLED], default=["slices", "scans", *FILLED]
+    )
     args = parser.parse_args()
     if "slices" in args.parts:
         slices(args.data, find_bundle(args.bundle), args.split)
+    if "scans" in args.parts:
+        scans(args.data, find_bundle(args.bundle))
     for kind in (part for part in args.parts if part in FILLED):
         filling(args.data, find_bundle(args.bundle), kind)
