@@ -87,6 +87,7 @@ ROWS = {
     "fss-recombination": _fss("blk_11"),
     "dbfnet-pyconv": _dbfnet("pyconv"),
     "fss-segse": _fss("blk_10"),
+    "dbfnet-coupled-decay": _dbfnet("coupled_decay"),
 }
 # For each paper: a change, the row that has it, the row that lacks it, and the gain that the paper reports.
 CLAIMS = {
@@ -98,6 +99,7 @@ CLAIMS = {
         "The enhanced copy, added to that": ("dbfnet", "dbfnet-no-enhancement", "3.5%"),
         "FEFP against PyConv": ("dbfnet", "dbfnet-pyconv", "At least 4.9%"),
         "Pseudo-labels": ("dbfnet-pseudo-labels", "dbfnet", "A gain"),
+        "Weight decay apart from the gradient": ("dbfnet", "dbfnet-coupled-decay", ""),
         "All the steps against half as many": ("dbfnet", "dbfnet-half", ""),
     },
     "fss": {

@@ -74,7 +74,8 @@ def test_it_takes_a_step_and_leaves_a_bundle(overlay, dataset, tmp_path):
     assert rounds == ROUNDS.get(overlay)
     assert type(network).__name__ == NETWORKS.get(overlay, "DBFNet")
     assert getattr(network, "enhance", False) == enhanced
+    assert trainer.optimizer.defaults["decoupled_weight_decay"] == (overlay != "dbfnet/coupled_decay")
     if overlay == "dbfnet/paper":
-        assert network.head.in_channels == 32 and type(trainer.optimizer) is torch.optim.Adam
+        assert network.head.in_channels == 32
         assert not (trainer.clip_norm or trainer.state.anneal or trainer.weak.transforms)
         assert [type(transform).__name__ for transform in trainer.strong.transforms] == ["AddEnhancedCopyd"]
