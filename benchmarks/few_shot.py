@@ -223,7 +223,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--bundle", default="fss_ncov")
-    parser.add_argument("--split", choices=["test", "validation"], default="test")
+    held_out = "validation suits a model that was trained on `protocol`; the shipped one has learnt those slices"
+    parser.add_argument("--split", choices=["test", "validation"], default="test", help=held_out)
     parser.add_argument(
         "--parts", nargs="+", choices=["slices", "scans", *FILLED], default=["slices", "scans", *FILLED]
     )
