@@ -211,7 +211,7 @@ def test_the_default_config_learns_from_unlabelled_queries_and_validates_each_cl
 
 def test_a_teacher_labels_the_unlabelled_slices_of_the_shipped_recipe(workflow):
     shipped = "$@bundle_root + '/models/model.pt'"
-    run = workflow("../shipped/fss_ncov", teacher="infection", whole_scans=[], initial_weights=shipped)
+    run = workflow("../shipped/fss_ncov", teacher="infection", initial_weights=shipped)
     trainer = takes_a_step(run)
     predicted = trainer.data_loader.dataset.predicted
     labelled = [source for source in map(predicted.read, range(len(predicted))) if source.label.any()]
