@@ -179,11 +179,11 @@ class Run:
 
     def began_with(self) -> dict[str, Any] | None:
         """The settings of a run that has finished, or that has a checkpoint to go on from."""
-        if record := self.read():
-            return json.loads(record["settings"].replace("::", "#"))
-        if (self.work / "checkpoint.pt").exists():
-            return json.loads((self.work / "settings.json").read_text(encoding="utf-8"))
-        return None
+        run = self.read()
+        if not run and (self.work / "checkpoint.pt").exists():
+            handlers = json.loads((self.work / "overlay.json").read_text(encoding="utf-8"))["train#handlers"]
+            run = next(handler["run"] for handler in handlers if "run" in handler)
+        return json.loads(run["settings"].replace("::", "#")) if run else None
 
     def train(self, deadline: float | None) -> bool:
         """Whether it finished. It prints a line, and the end of the log if it failed."""
@@ -192,7 +192,6 @@ class Run:
         if seconds is not None and seconds < 20:
             return False
         work.mkdir(parents=True, exist_ok=True)
-        (work / "settings.json").write_text(json.dumps(self.settings), encoding="utf-8")
         (work / "overlay.json").write_text(json.dumps(self.overlay(), indent=1), encoding="utf-8")
         configs = [f"bundles/{row.bundle}/configs/train.json", *(f"configs/{name}.json" for name in row.overlays)]
         command = [sys.executable, "-m", "monai.bundle", "run", "training"]
