@@ -46,6 +46,17 @@ def test_ss_conv_starts_as_atrous_and_can_fill_its_gaps():
     assert seen_by_the_centre(smooth).sum() == 11 * 11
 
 
+@pytest.mark.parametrize("smooth", [True, False])
+@pytest.mark.parametrize(("dilation", "size"), [(1, (4, 5)), (2, (1, 1)), (2, (9, 6)), (3, (2, 11))])
+def test_a_narrowing_ss_conv_has_the_same_output_and_gradients_in_training(dilation, size, smooth):
+    block, image = SSConv(16, 2, dilation, smooth).double(), torch.randn(2, 16, *size).double().requires_grad_()
+    for weight in block.parameters():
+        weight.data.normal_()
+    outputs = [block.train(training)(image) for training in (True, False)]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(at.sin().sum(), [image, *block.parameters()]) for at in outputs))
+
+
 def test_sac_tracks_see_3_7_9_and_19_pixels_and_follow_the_input():
     block, image = SAC(4, 8, smooth=False), torch.rand(1, 4, 5, 6)
     rows = [seen_by_the_centre(track[:-1]).any(dim=1).nonzero() for track in block.tracks]
