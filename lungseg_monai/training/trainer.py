@@ -22,6 +22,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
 
 from lungseg_monai.core.errors import InputError, exits_in_one_line
+from lungseg_monai.core.memory import keeping_freed_memory
 from lungseg_monai.inference.precision import autocast
 from lungseg_monai.training import ranks, targets
 from lungseg_monai.training.losses import EpisodeLoss
@@ -129,7 +130,8 @@ class SliceTrainer(SupervisedTrainer):
             )
         if "forkserver" in multiprocessing.get_all_start_methods():  # or each worker imports MONAI, in every epoch
             multiprocessing.set_forkserver_preload(["__main__", "lungseg_monai.training.episodes"])
-        super().run()
+        with keeping_freed_memory():
+            super().run()
 
     def schedulers(self) -> list[Any]:
         """Those of the ``LrScheduleHandler``s among this engine's handlers and its validators'."""
