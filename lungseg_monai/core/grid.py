@@ -123,12 +123,14 @@ class Grid:
         return areas * self.widths(0) * shear / 1000
 
 
-def bounding_box(mask: np.ndarray, *, margin: float = 0.0) -> Box:
-    """The box around an upright mask that is not empty, widened in the plane by a share of its size on each side."""
+def box_of(mask: np.ndarray, *, margin: float = 0.0) -> Box | None:
+    """The box around an upright mask, widened in the plane by a share of its size on each side; None if it is empty."""
     plane, filled = np.zeros_like(mask[0]), []
     for one in mask:  # Each is read from memory once.
         filled.append(one.max())
         np.maximum(plane, one, out=plane)
+    if not any(filled):
+        return None
     found = [np.flatnonzero(hits) for hits in (filled, plane.max(axis=1), plane.max(axis=0))]
     pads = [0, *(round(margin * (at[-1] - at[0] + 1)) for at in found[1:])]
     slices, rows, columns = (
@@ -136,3 +138,10 @@ def bounding_box(mask: np.ndarray, *, margin: float = 0.0) -> Box:
         for at, pad, length in zip(found, pads, mask.shape, strict=True)
     )
     return slices, rows, columns
+
+
+def bounding_box(mask: np.ndarray, *, margin: float = 0.0) -> Box:
+    """``box_of`` a mask that is known not to be empty."""
+    box = box_of(mask, margin=margin)
+    assert box is not None
+    return box

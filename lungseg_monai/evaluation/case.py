@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.grid import Box, Grid
 from lungseg_monai.core.result import LUNG_LABELS
 from lungseg_monai.core.scan import Scan
 from lungseg_monai.scans.classes import read_classes
 from lungseg_monai.scans.masks import read_mask, remap
 
-Box = tuple[slice, slice, slice]
 _MOST_VALUES = 32
 
 

@@ -4,11 +4,11 @@ from collections import Counter
 from pathlib import Path
 
 from lungseg_monai.core.errors import InputError, exits_in_one_line
+from lungseg_monai.core.grid import Box
 from lungseg_monai.datasets.datalist import load_datalist
 from lungseg_monai.datasets.layouts import Entry, ignore_map
 from lungseg_monai.datasets.pairing import by_name, case_name
 from lungseg_monai.datasets.patient_table import BOX, Row, read_table
-from lungseg_monai.evaluation.case import Box
 
 
 @exits_in_one_line()

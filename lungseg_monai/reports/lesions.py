@@ -6,9 +6,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from lungseg_monai.core.grid import Box, box_of
 from lungseg_monai.core.result import Result
 from lungseg_monai.reports.measurements import SIDES, Measurements, percent
-from lungseg_monai.reports.space import Box, Space, box_of
+from lungseg_monai.reports.space import Space
 
 LEAST_LESION_ML = 0.1
 """A smaller speck, under 6 mm across, adds to the volumes but is not counted as a lesion."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from lungseg_monai.core.grid import Grid
+from lungseg_monai.core.grid import Box, Grid, box_of
 from lungseg_monai.core.result import Result
 from lungseg_monai.reports.density import HU_RANGE
-from lungseg_monai.reports.space import Box, Space, box_of
+from lungseg_monai.reports.space import Space
 
 SIDES = ("right", "left")
 ZONES = ("upper", "middle", "lower")

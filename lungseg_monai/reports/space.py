@@ -4,17 +4,6 @@ import numpy as np
 
 from lungseg_monai.core.grid import Grid
 
-Box = tuple[slice, ...]
-
-
-def box_of(mask: np.ndarray) -> Box | None:
-    """The smallest box that holds all of a mask; None if it is empty."""
-    shadow = mask.max(axis=0)
-    if not shadow.any():
-        return None
-    filled = map(np.flatnonzero, (mask.max(axis=(1, 2)), shadow.max(axis=1), shadow.max(axis=0)))
-    return tuple(slice(int(indices[0]), int(indices[-1]) + 1) for indices in filled)
-
 
 class Space:
     """Volumes are in the units of ``Grid.slice_ml``, and indices are rows of (slice, row, column)."""

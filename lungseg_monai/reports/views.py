@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from lungseg_monai.core.colours import EFFUSION, LUNG_OUTLINE, label_colours
+from lungseg_monai.core.grid import box_of
 from lungseg_monai.core.result import Result
 from lungseg_monai.core.scan import LUNG_WINDOW
 from lungseg_monai.reports.measurements import SIDES, ZONES, Measurements
-from lungseg_monai.reports.space import box_of
 
 FILL_OPACITY = 80
 _MARGIN = 0.07
