@@ -24,11 +24,11 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 FOLDS = 3
 ENCODER = "resnet34.a1_in1k"
-STEPS = {"dbfnet-paper": 3000, "fss-paper": 2400, "dbfnet": 800, "fss": 1600}
+STEPS = {"dbfnet-paper": 3000, "fss-paper": 3000, "dbfnet": 800, "fss": 1600}
 # What makes each group of rows small enough for two cores.
 SMALLER: dict[str, dict[str, Any]] = {
     "dbfnet-paper": {"size": [224, 288], "network_def#channels": [16, 32, 64, 128, 256], "network_def#stem_stride": 2},
-    "fss-paper": {"size": [192, 256]},
+    "fss-paper": {"size": [192, 256], "learning_rate": 0.005},  # a fifth of the paper's steps at five times its rate
     "dbfnet": {"size": [160, 224], "batch_size": 4},
     "fss": {
         "size": [192, 256],
