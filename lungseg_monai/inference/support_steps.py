@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,7 @@ def _unseen(supports: Sequence[Support], to_fill: Sequence[int]) -> list[str]:
 
 
 class PairSupportsd(CaseTransform):
-    """Decides which shots guide each slab of ``image``, class by class, and attaches that for ``FewShotInferer``."""
+    """Attaches the shots to ``image``, with the rule that pairs them with its slabs, for ``FewShotInferer``."""
 
     def __init__(self, keys: KeysCollection = "image") -> None:
         super().__init__(keys)
@@ -96,16 +96,11 @@ class PairSupportsd(CaseTransform):
 
 def with_guidance(image: torch.Tensor, frame: Frame, case: Mapping[str, Any], wanted: Collection[int]) -> MetaTensor:
     """The slabs of a ``frame``, ready for ``FewShotInferer`` to look for the ``wanted`` ones of the case's classes."""
-    slabs, values = image[0], list(case["classes"])
     shots = [shot for support in case["supports"] for shot in support.shots]
     levels = heights(case["scan"], frame.box)
-    levels = None if levels is None else frame.weights @ levels
-    weights = np.zeros((len(values), len(slabs), len(shots)), np.float32)
-    for row, value in zip(weights, values, strict=True):
-        if value in wanted:
-            holding = [at for at, shot in enumerate(shots) if value in shot.values]
-            row[:, holding] = pair_shots(slabs, levels, [shots[at] for at in holding])
-    return MetaTensor(image, meta={"guidance": Guidance(shots=shots, values=values, weights=torch.from_numpy(weights))})
+    pair = partial(pair_shots, image[0], None if levels is None else frame.weights @ levels)
+    guidance = Guidance(shots=shots, values=list(case["classes"]), wanted=wanted, pair=pair)
+    return MetaTensor(image, meta={"guidance": guidance})
 
 
 class FollowSupportsd(CaseTransform):
@@ -136,6 +131,11 @@ class FollowSupportsd(CaseTransform):
         for z, plane in outlined:
             np.copyto(mask[z], plane, where=plane > 0)
         case["image_frame"] = case.pop("frame")
+        case["warnings"] = case["warnings"] + [
+            f"The model has not learnt {case['classes'][value]} from the supports, so its volume may be far too small. "
+            "Add a slice with a typical example, or outline it on this scan, which is then filled in."
+            for value in sorted(case["image"].meta["guidance"].unlearnt)
+        ]
         shown, own = sum(len(support.outlines.planes) for support in supports), len({z for z, _ in outlined})
         return {**case, "facts": {"support_slices": shown, "own_slices": own, "empty_slices": len(empty)}}
 

@@ -48,7 +48,9 @@ def test_without_heights_slabs_take_the_shots_that_look_most_like_them():
 
 def test_outlined_slices_come_back_and_their_classes_fill_the_scan(bundle, chest):
     lungs = np.array([0, 200, 7], np.uint8)[chest.lungs]
-    mask = bundle.run({"image": chest.scan, "supports": [{"mask": only([3], lungs)}]})["mask"]
+    case = bundle.run({"image": chest.scan, "supports": [{"mask": only([3], lungs)}]})
+    mask = case["mask"]
+    assert not case["warnings"]
     np.testing.assert_array_equal(mask[3], lungs[3])
     others = np.arange(len(mask)) != 3
     assert all(dice(mask[others] == value, lungs[others] == value) > 0.8 for value in (200, 7))
@@ -60,7 +62,7 @@ def test_each_support_slice_and_each_slab_is_encoded_once(bundle, chest):
     encoder = bundle.parts["network"].backbone.encoder
     with encoder.register_forward_hook(lambda _, inputs, __: encoded.append(len(inputs[0]))):
         slabs = [bundle.run({"image": chest.scan, "supports": supports})["softmax"].shape[1] for _ in range(2)]
-    assert sum(encoded) == sum(slabs) + 2
+    assert sum(encoded) == sum(slabs) + 2 * 2  # with its mirror image
 
 
 def test_shots_are_pooled_in_any_precision(chest):
@@ -94,6 +96,20 @@ def test_a_real_slice_follows_its_support(bundle, data):
             dice(bundle.run({"image": query, "supports": [{"image": support, "mask": shown}]})["mask"] > 0, truth)
             > least
         )
+
+
+def test_a_shot_that_teaches_nothing_does_not_shrink_a_class(bundle, data):
+    """All the consolidation of slice 057 is one small nodule."""
+
+    def run(*names):
+        scans = [read_scan(data / f"medseg/images/{name}.png") for name in names]
+        supports = [{"image": at, "mask": read_mask(data / f"medseg/labels/{at.name}.png", at) == 2} for at in scans]
+        return bundle.run({"image": read_scan(data / "medseg/images/003.png"), "supports": supports})
+
+    typical, odd, both = run("032"), run("057"), run("057", "032")
+    assert typical["mask"].sum() > 3000 > 10 * odd["mask"].sum()
+    np.testing.assert_array_equal(both["mask"], typical["mask"])
+    assert "has not learnt label 1" in odd["warnings"][0] and not both["warnings"] and not typical["warnings"]
 
 
 def test_a_class_that_is_outlined_in_the_lungs_stays_there(chest):
