@@ -14,6 +14,9 @@ import time
 from pathlib import Path
 from urllib.request import Request, urlopen
 
+import nibabel
+import numpy as np
+from scipy import ndimage
 from speed import HERE, time_python, warm_up
 
 
@@ -39,6 +42,19 @@ def data_set(folder: Path, image: Path, label: Path, count: int) -> Path:
         for number in range(count):
             (folder / part / f"{number}{''.join(file.suffixes)}").symlink_to(file.resolve())
     return folder
+
+
+def outline(case: Path, folder: Path) -> None:
+    """Keeps three slices of a case's masks: its infection as one class, its lobes, and the wall as a new class."""
+    for name in ("infection", "lobes", "lungs"):
+        image = nibabel.load(case / f"{name}.nii.gz")
+        mask = np.asarray(image.dataobj)
+        holding = np.flatnonzero(mask.any(axis=(0, 1)))
+        outlined = np.zeros_like(mask)
+        for z in holding[np.array([1, 3, 5]) * len(holding) // 6]:
+            plane = mask[..., z] if name == "lobes" else mask[..., z] > 0
+            outlined[..., z] = plane ^ ndimage.binary_dilation(plane, iterations=20) if name == "lungs" else plane
+        nibabel.save(nibabel.Nifti1Image(outlined, image.affine), folder / f"{name}.nii")
 
 
 def loading(page: Path) -> float:
@@ -73,6 +89,9 @@ def main(data: Path, scratch: Path, wanted: str) -> None:
         "segment, dbfnet": ["segment", scan, "--bundle=dbfnet", "-o", next(others)],
         "few-shot, a picture": ["few-shot", picture, "--support", picture, mask, "-o", next(others)],
         "few-shot, 255 slices": ["few-shot", scan, "--support", picture, mask, "-o", next(others)],
+        "fill in infection": ["few-shot", scan, "--support", scan, scratch / "infection.nii", "-o", next(others)],
+        "fill in five lobes": ["few-shot", scan, "--support", scan, scratch / "lobes.nii", "-o", next(others)],
+        "fill in a new class": ["few-shot", scan, "--support", scan, scratch / "lungs.nii", "-o", next(others)],
         "evaluate, 45 slices": ["evaluate", data / "medseg", "--split=training"],
         "evaluate, 2 scans": ["evaluate", few],
         "evaluate, 20 scans": ["evaluate", many],
@@ -89,7 +108,9 @@ def main(data: Path, scratch: Path, wanted: str) -> None:
     for name, words in commands.items():
         if not unit or re.search(wanted, name):
             timing = time_python("-m", "lungseg_monai", *words)
-            unit = unit or timing.seconds
+            if not unit:
+                unit = timing.seconds
+                outline(out / "axial", scratch)
             print(f"{name:<28}{timing.seconds / unit:5.2f}x{timing}", flush=True)
     waits = requests(studies) if re.search(wanted, "label") else {}
     if re.search(wanted, "page"):
