@@ -8,7 +8,7 @@ import torch
 from lungseg_monai.transforms.painting import (
     RandPaintBatchd,
     blurred,
-    box_of,
+    canvas,
     fill_air,
     grain,
     highest,
@@ -118,7 +118,7 @@ class RandOpacityBatchd(RandPaintBatchd):
         for side in self.R.permutation(len(self.lungs))[: None if both else 1]:
             lobes = torch.stack([label[channel] for channel in self.lungs[side]])
             lung = lobes.sum(0)
-            if (box := box_of(lung, 3)) is None:
+            if (box := canvas(lung, 3)) is None:
                 continue
             lobes = lobes[(slice(None), *box)]
             real = self.R.rand() < _REAL_SHARE

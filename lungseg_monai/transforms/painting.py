@@ -66,7 +66,7 @@ def grain(random: np.random.RandomState, like: torch.Tensor, cell: float = 1) ->
     return resized(coarse, like.shape) * 1.22**like.ndim
 
 
-def box_of(mask: torch.Tensor, margin: int) -> tuple[slice, ...] | None:
+def canvas(mask: torch.Tensor, margin: int) -> tuple[slice, ...] | None:
     """The box around a soft mask, or None if it holds too little to paint. It waits for a GPU only once."""
     inside, axes = mask > 0.5, range(mask.ndim)
     counts = (

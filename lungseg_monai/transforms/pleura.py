@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from lungseg_monai.transforms.opacity import opacify
-from lungseg_monai.transforms.painting import RandPaintBatchd, blurred, box_of, fill_air, grain, highest, ramp, spread
+from lungseg_monai.transforms.painting import RandPaintBatchd, blurred, canvas, fill_air, grain, highest, ramp, spread
 
 _EFFUSION = 2  # the label's channel after those of the two lungs
 
@@ -34,7 +34,7 @@ class RandPleuraBatchd(RandPaintBatchd):
         down = np.array([self.R.normal(-0.05, 0.1), np.cos(turn), np.sin(turn)])[-hu.ndim :]
         fluid = self.R.uniform(-5, 24)
         for side in self.R.permutation(2)[: 2 if not air and self.R.rand() < 0.45 else 1]:
-            if (box := box_of(label[side], 3)) is None or (label[_EFFUSION] * blurred(label[side])).sum() > 20:
+            if (box := canvas(label[side], 3)) is None or (label[_EFFUSION] * blurred(label[side])).sum() > 20:
                 continue  # out of view, or it has a real effusion
             cavity, part = label[side][box], hu[box]
             share = float(np.exp(self.R.uniform(np.log(0.02), np.log(0.7))))
