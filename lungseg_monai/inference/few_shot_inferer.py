@@ -41,7 +41,7 @@ class FewShotInferer(Inferer):
 
     MONAI passes an inferer only the image and the network, so the image, (1, 1, slabs, rows, columns), carries its
     ``Guidance`` in its metadata. A slab is encoded once whatever the classes and shots, and a shot once for all scans.
-    The batch is halved for as long as the GPU runs out of memory.
+    Shots are encoded one at a time, and the batch of slabs is halved for as long as the GPU runs out of memory.
     """
 
     def __init__(self, batch_size: int = 4, amp: bool = True) -> None:
@@ -95,14 +95,15 @@ def _weights(network: FewShotNet, slabs: torch.Tensor, guidance: Guidance) -> to
             continue
         usable = holding = [at for at, shot in enumerate(shots) if value in shot.values]
         while usable:
-            taken = compress(usable, guidance.pair([shots[at] for at in usable]).any(axis=0))
+            paired = guidance.pair([shots[at] for at in usable])
+            taken = compress(usable, paired.any(axis=0))
             if not (failed := {at for at in taken if value not in _learn(network, shots[at], slabs.device)[1]}):
                 break
             usable = [at for at in usable if at not in failed]
         else:
             guidance.unlearnt.add(value)
-            usable = holding
-        row[:, usable] = guidance.pair([shots[at] for at in usable])
+            usable, paired = holding, guidance.pair([shots[at] for at in holding])
+        row[:, usable] = paired
     return torch.from_numpy(weights)
 
 
