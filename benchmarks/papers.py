@@ -3,10 +3,10 @@
     python -m lungseg_monai.training.public_data ../shared/data data
     python benchmarks/papers.py data/protocol -o runs/papers [--test ../shared/data/medseg]
 
-The rows `dbfnet-paper` and `fss-paper` train once, on the data set's own split. The other rows train on each of three
-folds by patient. Each run is one `python -m monai.bundle run training`, which leaves a record in OUT/ROW.FOLD.json, and
-its overlay and log in OUT/work. A run that has a record is not repeated, one that was stopped goes on from its last
-epoch, and the tables show whatever has finished.
+The `-paper` and `-wide` rows train once, on the data set's own split. The other rows train on each of three folds by
+patient. Each run is one `python -m monai.bundle run training`, which leaves a record in OUT/ROW.FOLD.json, and its
+overlay and log in OUT/work. A run that has a record is not repeated, one that was stopped goes on from its last epoch,
+and the tables show whatever has finished.
 """
 
 import argparse
@@ -24,11 +24,12 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 FOLDS = 3
 ENCODER = "resnet34.a1_in1k"
-STEPS = {"dbfnet-paper": 3000, "fss-paper": 3000, "dbfnet": 800, "fss": 1600}
+STEPS = {"dbfnet-paper": 3000, "fss-paper": 3000, "fss-wide": 1200, "dbfnet": 800, "fss": 1600}
 # What makes each group of rows small enough for two cores.
 SMALLER: dict[str, dict[str, Any]] = {
     "dbfnet-paper": {"size": [224, 288], "network_def#channels": [16, 32, 64, 128, 256], "network_def#stem_stride": 2},
     "fss-paper": {"size": [192, 256], "learning_rate": 0.005},  # a fifth of the paper's steps at five times its rate
+    "fss-wide": {"size": [192, 256], "batch_size": 2},
     "dbfnet": {"size": [160, 224], "batch_size": 4},
     "fss": {
         "size": [192, 256],
@@ -54,7 +55,7 @@ class Row:
 
     @property
     def headline(self) -> bool:
-        return self.group.endswith("paper")
+        return self.group.endswith(("paper", "wide"))
 
 
 def _dbfnet(*names: str, share: float = 1, labelled_only: bool = True) -> Row:
@@ -62,15 +63,17 @@ def _dbfnet(*names: str, share: float = 1, labelled_only: bool = True) -> Row:
     return Row("dbfnet", "dbfnet", ("dbfnet/paper", "shipped/ablation_budget", *overlays), share)
 
 
-def _fss(*names: str, share: float = 1, labelled_only: bool = True) -> Row:
+def _fss(*names: str, group: str = "fss", share: float = 1, labelled_only: bool = True) -> Row:
     names = ("paper", "resnet34", "ablation_budget", *names, *["no_unlabelled"] * labelled_only)
-    return Row("fss", "fss_ncov", tuple(f"fss_ncov/{name}" for name in names), share)
+    return Row(group, "fss_ncov", tuple(f"fss_ncov/{name}" for name in names), share)
 
 
 # The most important come first.
 ROWS = {
     "dbfnet-paper": Row("dbfnet-paper", "dbfnet", ("dbfnet/paper",)),
     "fss-paper": Row("fss-paper", "fss_ncov", ("fss_ncov/paper", "fss_ncov/resnet34")),
+    "fss-wide": _fss(group="fss-wide"),
+    "fss-wide-skips": _fss("skips_both", group="fss-wide"),
     "dbfnet": _dbfnet(),
     "fss": _fss(),
     "dbfnet-pseudo-labels": _dbfnet(labelled_only=False),
@@ -244,7 +247,7 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("data", type=_path, help="the `protocol` data set")
     add("-o", "--output", type=_path, required=True, metavar="OUT")
-    add("--test", type=_path, metavar="DIR", help="also score the two `-paper` rows on this data set's test slices")
+    add("--test", type=_path, metavar="DIR", help="score the `-paper` and `-wide` rows on this data set's test slices")
     add("--encoders", type=_path, metavar="DIR", help=f"holds {ENCODER}/model.safetensors, in place of a download")
     add("--only", nargs="+", default=["*"], metavar="ROW", help="train these rows alone; `*` matches any text")
     add("--skip", nargs="+", default=[], metavar="ROW", help="do not train these rows")
