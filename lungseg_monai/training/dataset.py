@@ -16,19 +16,23 @@ from torch.utils.data import Dataset, Sampler
 
 from lungseg_monai.bundle.loaded import apply
 from lungseg_monai.core.errors import InputError
-from lungseg_monai.core.files import replacing
+from lungseg_monai.core.files import checksum, replacing
 from lungseg_monai.core.result import UNKNOWN_CLASS
 from lungseg_monai.scans.masks import IGNORED, tells_classes_apart
 from lungseg_monai.training.ranks import rank
 
 logger = logging.getLogger(__name__)
 Sample = dict[str, torch.Tensor]
+_PATHS = ("image", "label", "lungs")
+
+
+def _files(path: str) -> list[Path]:
+    return sorted(Path(path).rglob("*")) if Path(path).is_dir() else [Path(path)]
 
 
 def cache_name(case: dict[str, Any], settings: Any) -> str:
     """Changes with the case's entry, its files and the settings."""
-    paths = [Path(case[key]) for key in ("image", "label", "lungs") if key in case]
-    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+    files = [file for key in _PATHS if key in case for file in _files(case[key])]
     stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
     return hashlib.sha256(json.dumps([case, stamps, settings], sort_keys=True).encode()).hexdigest()[:32] + ".npy"
 
@@ -68,6 +72,15 @@ class ScanDataset(Dataset):
     ) -> None:
         self.data, self.transform, self.settings, self.spatial_dims = data, transform, settings, spatial_dims
         self.files = [Path(cache_dir) / cache_name(case, [settings, spatial_dims]) for case in data]
+
+    @cached_property
+    def contents(self) -> str:
+        """The cases and the settings, with each file named by its bytes, so that a copy of the data gives the same."""
+        cases = [
+            case | {key: [checksum(at) for at in _files(case[key]) if at.is_file()] for key in _PATHS if key in case}
+            for case in self.data
+        ]
+        return hashlib.sha256(json.dumps([cases, self.settings], sort_keys=True).encode()).hexdigest()
 
     def format_1_names(self) -> list[str]:
         """The names that these files had in 0.1.0, by which its checkpoints know their data."""

@@ -14,7 +14,7 @@ from lungseg_monai.core.errors import InputError
 from lungseg_monai.core.files import replacing
 from lungseg_monai.training.trainer import SliceTrainer
 
-FORMAT = 2
+FORMAT = 3
 logger = logging.getLogger(__name__)
 _COLOURS = torch.tensor(
     [[0.34, 0.71, 0.91], [0.9, 0.62, 0.0], [0.0, 0.62, 0.45], [0.8, 0.47, 0.65], [0.94, 0.89, 0.26]]
@@ -53,22 +53,25 @@ class Resume:
         if version == 1:
             files = [name for source in sources for name in source.format_1_names()]
             parts["average"] = engine.average.module
-        else:
+        elif version == 2:
             files = [file.name for source in sources for file in source.files]
+        else:
+            files = [source.contents for source in sources]
         kinds = [type(part).__name__ for part in parts.values()]
         return hashlib.sha256(repr([files, kinds, engine.network, engine.rates, engine.seed]).encode()).hexdigest()
 
     def _save(self, engine: SliceTrainer) -> None:
         state = {name: part.state_dict() for name, part in (self._parts(engine) | {"trainer": engine}).items()}
-        state |= {"format": FORMAT, "run": self._identity(engine, FORMAT), "epoch": engine.state.epoch}
+        state |= {"format": FORMAT, "run": self.run, "epoch": engine.state.epoch}
         with replacing(self.path) as partial:
             torch.save(state, partial)
 
     def _load(self, engine: SliceTrainer) -> None:
+        self.run = self._identity(engine, FORMAT)  # now, as the data may be edited while the run goes on
         if not self.path.exists():
             return
         state = read_tensors(self.path)
-        if state.get("format") not in (1, FORMAT) or state["run"] != self._identity(engine, state["format"]):
+        if state.get("format") not in (1, 2, FORMAT) or state["run"] != self._identity(engine, state["format"]):
             raise InputError(
                 f"{self.path}: belongs to an unfinished run with other data or settings; "
                 "choose another output folder, or delete this file to start again."

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import json
+import lzma
 import shutil
 import tarfile
 from pathlib import Path
@@ -159,8 +160,13 @@ def test_overlays_are_upgraded_in_a_bundle_and_alone():
     assert sorted(contents("bundles/lungs/configs.format-1").values()) == sorted(stored.values())
 
 
-def test_a_killed_run_goes_on_to_the_weights_of_an_unbroken_one():
-    halfway = weights(torch.load("resume/killed/unfinished/bundle/checkpoint.pt")["average"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_killed_run_goes_on_to_the_weights_of_an_unbroken_one(version):
+    checkpoint = Path("resume/killed/unfinished/bundle/checkpoint.pt")
+    halfway = weights(torch.load(checkpoint)["average"])
+    if version == 2:
+        checkpoint.write_bytes(lzma.decompress((Path(__file__).with_name("v2") / "checkpoint.pt.xz").read_bytes()))
+    assert torch.load(checkpoint)["format"] == version
     steps = []
     with register_optimizer_step_post_hook(lambda *_: steps.append(1)):
         lungseg(*json.loads(Path("resume/command.json").read_bytes()))

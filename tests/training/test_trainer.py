@@ -1,6 +1,8 @@
 import json
+import shutil
 import subprocess
 
+import nibabel
 import numpy as np
 import pytest
 import torch
@@ -88,6 +90,18 @@ def test_the_checkpoint_of_another_run_is_refused(settings, tmp_path):
     killed(settings, tmp_path)
     with pytest.raises(InputError, match="other data or settings"):
         train(settings, tmp_path, learning_rate=0.01)
+
+
+def test_a_run_goes_on_with_a_copy_of_its_data_but_not_with_an_edited_one(settings, tmp_path):
+    killed(settings, tmp_path / "run")
+    copy = shutil.copytree(settings["dataset_dir"], tmp_path / "copy", copy_function=shutil.copyfile)
+    edited = shutil.copytree(copy, tmp_path / "edited")
+    for path in (edited / "labels").glob("*.nii.gz"):
+        label = nibabel.load(path)
+        nibabel.save(nibabel.Nifti1Image(np.asarray(label.dataobj)[::-1], label.affine), path)
+    with pytest.raises(InputError, match="other data or settings"):
+        train(settings, tmp_path / "run", dataset_dir=str(edited))
+    assert same(train(settings, tmp_path / "whole"), train(settings, tmp_path / "run", dataset_dir=str(copy)))
 
 
 def test_loader_workers_change_nothing(settings, tmp_path):
