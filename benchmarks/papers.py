@@ -73,7 +73,6 @@ ROWS = {
     "dbfnet-paper": Row("dbfnet-paper", "dbfnet", ("dbfnet/paper",)),
     "fss-paper": Row("fss-paper", "fss_ncov", ("fss_ncov/paper", "fss_ncov/resnet34")),
     "fss-wide": _fss(group="fss-wide"),
-    "fss-wide-skips": _fss("skips_both", group="fss-wide"),
     "dbfnet": _dbfnet(),
     "fss": _fss(),
     "dbfnet-pseudo-labels": _dbfnet(labelled_only=False),
@@ -228,7 +227,7 @@ def tables(runs: list[Run]) -> str:
     for paper, claims in CLAIMS.items():
         own = {name: records[name] for name in sorted(records) if name.startswith(paper)}
         ablations = {name: folds for name, folds in own.items() if not ROWS[name].headline}
-        parts += [paper_tables.headline(own[name][0], PUBLISHED[paper]) for name in own.keys() - ablations.keys()]
+        parts += [paper_tables.headline(own[name][0], PUBLISHED[paper]) for name in own if name not in ablations]
         parts += [paper_tables.rows(ablations), paper_tables.gains(ablations, claims), paper_tables.curves(own)]
     return "\n\n".join(filter(None, parts))
 
