@@ -24,7 +24,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 FOLDS = 3
 ENCODER = "resnet34.a1_in1k"
-STEPS = {"dbfnet-paper": 3000, "fss-paper": 3000, "fss-wide": 1200, "dbfnet": 800, "fss": 1600}
+STEPS = {"dbfnet-paper": 3000, "fss-paper": 3000, "fss-wide": 1200, "dbfnet": 800, "fss": 1600, "fss-fine": 800}
 # What makes each group of rows small enough for two cores.
 SMALLER: dict[str, dict[str, Any]] = {
     "dbfnet-paper": {"size": [224, 288], "network_def#channels": [16, 32, 64, 128, 256], "network_def#stem_stride": 2},
@@ -40,6 +40,7 @@ SMALLER: dict[str, dict[str, Any]] = {
         "network_def#decoder": [48, 32, 24, 16],
     },
 }
+SMALLER["fss-fine"] = SMALLER["fss"] | {"size": [384, 512]}
 _SMOKE_STEPS = 20
 _UNLABELLED = 1600
 
@@ -83,6 +84,7 @@ ROWS = {
     "fss-no-context": _fss("no_sac", "no_mpp"),
     "dbfnet-half": _dbfnet(share=0.5),
     "fss-half": _fss(share=0.5),
+    "fss-fine": _fss(group="fss-fine"),
     "dbfnet-unet-fefp": _dbfnet("unet_fefp"),
     "dbfnet-unet-fefp-ldc": _dbfnet("unet_fefp_ldc"),
     "fss-no-pretraining": _fss("no_pretraining"),
@@ -112,6 +114,7 @@ CLAIMS = {
         "SAC and MPP": ("fss", "fss-no-context", "+.133"),
         "Unlabelled slices": ("fss-unlabelled", "fss", "+.119"),
         "All the steps against half as many": ("fss", "fss-half", ""),
+        "Twice the rows and columns": ("fss-fine", "fss-half", ""),
     },
 }
 # Each paper's own result, on a split that it did not publish.
