@@ -280,6 +280,8 @@ def main() -> int:
     deadline = time.monotonic() + 60 * args.minutes if args.minutes else None
     folds = [1] if args.smoke else range(1, FOLDS + 1)
     runs = [Run(name, fold, args) for name, row in ROWS.items() for fold in ([0] if row.headline else folds)]
+    if args.full_size:  # where `fss-fine` has no size of its own, and would only repeat `fss-half`
+        runs = [run for run in runs if run.name != "fss-fine"]
     wanted = [
         run
         for run in runs

@@ -41,6 +41,14 @@ def test_gains_pair_the_same_slices_on_the_folds_that_both_rows_have(tmp_path):
     assert "| +.100 (+.100 to +.100) |" in line and line.endswith("| +.100, +.100 |")
 
 
+def test_the_larger_input_is_compared_only_where_it_is_larger(tmp_path):
+    for row in ("fss-fine", "fss-half"):
+        leave_record(tmp_path, row, 1, {"a": 0.3, "b": 0.6})
+    assert "Twice the rows" in papers(tmp_path, "--tables").stdout
+    full = papers(tmp_path, "--tables", "--full-size").stdout
+    assert "fss-half" in full and "Twice the rows" not in full
+
+
 def test_a_row_is_not_trained_beside_one_with_another_budget(tmp_path):
     leave_record(tmp_path, "fss", 1, {"a": 0.5})
     refused = papers(tmp_path, "--only", "fss-skips")
